@@ -1,0 +1,11 @@
+odegraft_module(core
+  SOURCES
+    src/accuracy.cpp src/derivatives.cpp src/domain.cpp src/experiment.cpp src/file.cpp src/formula.cpp
+    src/graph.cpp src/input.cpp src/model.cpp src/model_calibration.cpp src/model_domain.cpp
+    src/parallel.cpp src/random.cpp src/scope.cpp src/session.cpp src/solver.cpp src/system.cpp
+    src/table.cpp src/tape.cpp src/tape_lanes.cpp src/text.cpp src/toml_reader.cpp
+  PRIVATE Boost::headers fmt::fmt hwy::hwy OpenMP::OpenMP_CXX tomlplusplus::tomlplusplus)
+
+odegraft_tests(core
+  SOURCES tests/formula_test.cpp tests/model_test.cpp tests/table_test.cpp
+  LINK odegraft::core hwy::hwy)

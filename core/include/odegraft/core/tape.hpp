@@ -1,0 +1,80 @@
+#pragma once
+
+#include <odegraft/core/aligned.hpp>
+#include <odegraft/core/graph.hpp>
+
+#include <memory>
+#include <span>
+#include <vector>
+
+namespace odegraft {
+
+/// Formulas compiled to straight-line code over registers. Immutable, and cheap to copy.
+///
+/// Variables in the `fixed` range change rarely, as parameters do. What depends on them alone is
+/// computed by an evaluator's prepare(), not by every run().
+class Tape {
+ public:
+  struct Instruction {
+    Op op;
+    std::uint32_t result, a, b, c;
+  };
+  struct Program {
+    std::size_t variables = 0;  ///< Registers [0, variables); the results follow them.
+    std::size_t results = 0;
+    std::vector<double> registers;  ///< Initial contents: the constants.
+    std::vector<Instruction> prologue, body;
+  };
+  struct Fixed {
+    std::size_t first, count;
+  };
+
+  Tape() = default;
+  Tape(const Graph& graph, std::span<const NodeId> results, std::size_t variables,
+       Fixed fixed = {});
+
+  [[nodiscard]] const Program& program() const { return *program_; }
+
+ private:
+  std::shared_ptr<const Program> program_ = std::make_shared<Program>();
+};
+
+/// Runs a tape on one set of values: fill variables(), prepare() if a fixed one changed, run().
+/// Variables keep their values between runs. One per thread.
+class Evaluator {
+ public:
+  explicit Evaluator(Tape tape = {})
+      : tape_(std::move(tape)), registers_(tape_.program().registers) {}
+
+  std::span<double> variables() { return {registers_.data(), tape_.program().variables}; }
+  void prepare();
+  /// The results, valid until the next call.
+  std::span<const double> run();
+
+ private:
+  Tape tape_;
+  std::vector<double> registers_;
+};
+
+/// Runs a tape on `lanes` sets of values at once, with the processor's widest vectors.
+/// Variables and results are rows of `lanes` numbers, each row following the one before.
+/// A lane's result does not depend on the other lanes. One per thread.
+class LaneEvaluator {
+ public:
+  static constexpr std::size_t lanes = 32;
+
+  explicit LaneEvaluator(Tape tape = {});
+
+  double* variable(std::size_t index) { return registers_.data() + index * lanes; }
+  [[nodiscard]] const double* result(std::size_t index) const {
+    return registers_.data() + (tape_.program().variables + index) * lanes;
+  }
+  void prepare();
+  void run();
+
+ private:
+  Tape tape_;
+  AlignedVector<double> registers_;
+};
+
+}  // namespace odegraft

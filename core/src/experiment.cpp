@@ -1,0 +1,257 @@
+#include <odegraft/core/error.hpp>
+#include <odegraft/core/experiment.hpp>
+#include <odegraft/core/text.hpp>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+namespace odegraft {
+namespace {
+
+std::string lower_case(std::string text) {
+  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return text;
+}
+
+// Decides which column holds which of the model's names: by an explicit mapping first, then by
+// the exact name, then by letter case aside where that leaves no doubt.
+class Matcher {
+ public:
+  Matcher(const Table& table, const std::vector<std::string>& names,
+          const std::map<std::string, std::string>& mapping)
+      : table_(table), taken_(table.header().size()) {
+    for (const auto& [name, header] : mapping) map(name, header, names);
+    const std::unordered_set<std::string> known(names.begin(), names.end());
+    for (std::size_t column = 0; column < taken_.size(); ++column) {
+      const std::string& header = table.header()[column];
+      if (!taken_[column] && known.contains(header) && !mapping.contains(header))
+        take(header, column);
+    }
+    std::unordered_multimap<std::string, std::string> unmatched;
+    for (const std::string& name : known) {
+      if (!columns_.contains(name)) unmatched.emplace(lower_case(name), name);
+    }
+    if (!columns_.contains("t")) unmatched.emplace("time", "t");
+    // T is as likely a temperature as the time.
+    for (std::size_t column = 0; column < taken_.size(); ++column) {
+      const std::string header = lower_case(table.header()[column]);
+      if (!taken_[column] && header != "t" && unmatched.count(header) == 1) {
+        take(unmatched.find(header)->second, column);
+      }
+    }
+    const auto capital = std::ranges::find(table.header(), "T") - table.header().begin();
+    if (!columns_.contains("t") && capital < std::ssize(taken_) && !taken_[capital])
+      take("t", capital);
+  }
+
+  std::optional<std::size_t> use(const std::string& name) {
+    const auto found = columns_.find(name);
+    if (found == columns_.end()) return std::nullopt;
+    used_.insert(found->second);
+    return found->second;
+  }
+
+  std::size_t require(const std::string& name, std::string_view role) {
+    if (const auto column = use(name)) return *column;
+    reject(fmt::format("There is no column for {} '{}'", role, name), {&name, 1});
+  }
+
+  [[noreturn]] void reject(std::string_view cause, std::span<const std::string> wanted) const {
+    std::vector<std::string> spare;
+    for (std::size_t column = 0; column < taken_.size(); ++column) {
+      if (!taken_[column]) spare.push_back(table_.header()[column]);
+    }
+    std::string example = wanted[0] + "=HEADER";
+    for (const std::string& name : wanted.first(std::min<std::size_t>(wanted.size(), 100))) {
+      if (const auto near = closest(name, spare)) example = name + "=" + *near;
+    }
+    throw InputError(
+        fmt::format("{}: {}; the header has {}. Rename a column, or map it with "
+                    "--column {}.",
+                    table_.where_header(), cause, listing(table_.header()), example));
+  }
+
+  void report(Dataset& dataset) const {
+    for (std::size_t column = 0; column < taken_.size(); ++column) {
+      const std::string& header = table_.header()[column];
+      if (header.empty()) continue;
+      (used_.contains(column) ? dataset.used_columns : dataset.ignored_columns).push_back(header);
+    }
+  }
+
+ private:
+  void map(const std::string& name, const std::string& header, std::span<const std::string> names) {
+    if (std::ranges::find(names, name) == names.end()) {
+      throw InputError(fmt::format("The column '{}' is mapped to '{}', which the model lacks. {}",
+                                   header, name, suggestion(name, names)));
+    }
+    for (std::size_t column = 0; column < taken_.size(); ++column) {
+      if (table_.header()[column] == header) take(name, column);
+    }
+    if (!columns_.contains(name)) {
+      throw InputError(fmt::format("{}: There is no column '{}'. {}", table_.where_header(), header,
+                                   suggestion(header, table_.header())));
+    }
+  }
+
+  void take(const std::string& name, std::size_t column) {
+    if (!columns_.emplace(name, column).second) {
+      throw InputError(fmt::format("{}: Two columns hold '{}'. Rename or remove one.",
+                                   table_.where_header(), name));
+    }
+    taken_[column] = true;
+  }
+
+  const Table& table_;
+  std::vector<bool> taken_;
+  std::unordered_map<std::string, std::size_t> columns_;
+  std::unordered_set<std::size_t> used_;
+};
+
+// The numbers of the column that belongs to quantity `index` of its kind.
+struct Column {
+  std::size_t index;
+  std::string name;
+  std::vector<double> values;
+};
+
+struct Columns {
+  std::vector<double> times;
+  std::optional<std::size_t> experiment;
+  std::vector<Column> inputs, parameters, measurements;
+};
+
+Columns read_columns(const Table& table, const System& system, const TableOptions& options,
+                     Dataset& dataset) {
+  const std::vector<std::string> inputs = names_of(system.signature().inputs);
+  const std::vector<std::string> parameters = names_of(system.signature().parameters);
+  const std::vector<std::string> observables = system.observables();
+  std::vector<std::string> names{"t", "experiment"};
+  for (const auto* kind : {&inputs, &parameters, &observables}) {
+    names.insert(names.end(), kind->begin(), kind->end());
+  }
+  Matcher matcher(table, names, options.columns);
+  const auto optional_columns = [&](const std::vector<std::string>& kind) {
+    std::vector<Column> found;
+    for (std::size_t i = 0; i < kind.size(); ++i) {
+      if (const auto at = matcher.use(kind[i])) found.push_back({i, kind[i], table.numbers(*at)});
+    }
+    return found;
+  };
+
+  Columns columns{.times = table.numbers(matcher.require("t", "the time")),
+                  .experiment = matcher.use("experiment"),
+                  .parameters = optional_columns(parameters)};
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (std::ranges::count(options.unknown_inputs, i) > 0) continue;
+    columns.inputs.push_back(
+        {i, inputs[i], table.numbers(matcher.require(inputs[i], "the input"))});
+  }
+  if (options.measurements) {
+    columns.measurements = optional_columns(observables);
+    if (columns.measurements.empty()) {
+      matcher.reject("No column measures any of " + listing(observables), observables);
+    }
+  }
+  matcher.report(dataset);
+  return columns;
+}
+
+struct Run {
+  std::string name;
+  std::vector<std::size_t> rows;  // Sorted by time.
+};
+
+std::vector<Run> split_runs(const Table& table, const Columns& columns) {
+  std::vector<Run> runs;
+  std::unordered_map<std::string_view, std::size_t> index;
+  for (std::size_t row = 0; row < table.rows(); ++row) {
+    const std::string_view name = columns.experiment ? table.text(row, *columns.experiment) : "";
+    if (std::isnan(columns.times[row]) || (columns.experiment && name.empty())) {
+      throw InputError(fmt::format("{}: This row has no {}. Fill it in, or remove the row.",
+                                   table.where(row),
+                                   std::isnan(columns.times[row]) ? "time" : "experiment"));
+    }
+    const auto [at, added] = index.try_emplace(name, runs.size());
+    if (added) runs.push_back({std::string(name)});
+    runs[at->second].rows.push_back(row);
+  }
+  for (Run& run : runs) {
+    std::ranges::stable_sort(run.rows, {}, [&](std::size_t row) { return columns.times[row]; });
+  }
+  return runs;
+}
+
+Input read_input(const Table& table, const Run& run, const std::vector<double>& all_times,
+                 const Column& column, Interpolation interpolation) {
+  std::vector<double> times;
+  std::vector<double> values;
+  for (const std::size_t row : run.rows) {
+    if (std::isnan(column.values[row])) continue;
+    times.push_back(all_times[row]);
+    values.push_back(column.values[row]);
+  }
+  if (values.empty()) {
+    throw InputError(fmt::format("{}: The input '{}' has no values in this run. Fill them in.",
+                                 table.where(run.rows[0]), column.name));
+  }
+  // A held value that is logged only when it changes lasts to the end of the record.
+  const double end = all_times[run.rows.back()];
+  if (interpolation == Interpolation::hold && times.back() < end) times.push_back(end);
+  return {std::move(times), std::move(values), interpolation};
+}
+
+double read_parameter(const Table& table, const Run& run, const Column& column) {
+  double value = not_a_number;
+  for (const std::size_t row : run.rows) {
+    const double cell = column.values[row];
+    if (std::isnan(cell)) continue;
+    if (!std::isnan(value) && cell != value) {
+      throw InputError(
+          fmt::format("{}: The parameter '{}' changes from {} to {} within a run. "
+                      "Separate the runs with an 'experiment' column, or declare it "
+                      "in [inputs].",
+                      table.where(row), column.name, value, cell));
+    }
+    value = cell;
+  }
+  return value;
+}
+
+}  // namespace
+
+Dataset read_experiments(const Table& table, const System& system, const Case& base,
+                         const TableOptions& options) {
+  Dataset dataset;
+  const Columns columns = read_columns(table, system, options, dataset);
+  for (const Run& run : split_runs(table, columns)) {
+    const auto in_order = [&](const std::vector<double>& all) {
+      std::vector<double> values;
+      values.reserve(run.rows.size());
+      for (const std::size_t row : run.rows) values.push_back(all[row]);
+      return values;
+    };
+    Experiment experiment{.name = run.name, .conditions = base, .times = in_order(columns.times)};
+    experiment.conditions.inputs.assign(system.layout().inputs, Input());
+    for (const Column& column : columns.inputs) {
+      experiment.conditions.inputs[column.index] = read_input(
+          table, run, columns.times, column, system.signature().inputs[column.index].interpolation);
+    }
+    for (const Column& column : columns.parameters) {
+      const double value = read_parameter(table, run, column);
+      if (std::isnan(value)) continue;
+      experiment.conditions.parameters.at(column.index) = value;
+      experiment.set_parameters.push_back(column.index);
+    }
+    for (const Column& column : columns.measurements) {
+      experiment.measurements.push_back({column.index, in_order(column.values)});
+    }
+    dataset.experiments.push_back(std::move(experiment));
+  }
+  return dataset;
+}
+
+}  // namespace odegraft

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <odegraft/core/expression.hpp>
+
+#include <functional>
+#include <string_view>
+
+namespace odegraft {
+
+/// Gives the value of a name in a formula, or throws.
+using NameLookup = std::function<Expression(std::string_view)>;
+
+/// Mistakes throw InputError, with a message that does not yet say in which file.
+Expression parse_formula(std::string_view text, const NameLookup& lookup);
+
+/// Whether a formula can refer to `text`.
+bool is_name(std::string_view text);
+
+}  // namespace odegraft

@@ -1,0 +1,156 @@
+#include <odegraft/core/error.hpp>
+#include <odegraft/core/text.hpp>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "model_tables.hpp"
+
+namespace odegraft {
+namespace {
+
+constexpr std::size_t calibration_format = 1;
+
+// The shortest text that TOML reads back as the same double.
+std::string toml_number(double value) {
+  std::string text = std::isnan(value) ? "nan" : fmt::format("{}", value);
+  if (text.find_first_of(".en") == std::string::npos) text += ".0";
+  return text;
+}
+
+std::string calibration_text(const Calibration& calibration) {
+  const std::size_t count = calibration.parameters.size();
+  std::string text = fmt::format("[calibration]\nformat = {}\nparameters = [", calibration_format);
+  for (std::size_t i = 0; i < count; ++i) {
+    text += fmt::format("{}\"{}\"", i > 0 ? ", " : "", calibration.parameters[i]);
+  }
+  text += "]\ncovariance = [\n";
+  for (std::size_t i = 0; i < count; ++i) {
+    for (std::size_t j = 0; j < count; ++j) {
+      text += (j == 0 ? "  [" : ", ") + toml_number(calibration.covariance.at(i * count + j));
+    }
+    text += "],\n";
+  }
+  text += "]\n";
+  for (const auto& [observable, sigma, correlation] : calibration.residuals) {
+    text += fmt::format("residuals.\"{}\" = {{ sigma = {}, correlation = {} }}\n", observable,
+                        toml_number(sigma), toml_number(correlation));
+  }
+  return text;
+}
+
+// Replacements in a document's text, addressed by the parser's lines and columns.
+class Patch {
+ public:
+  explicit Patch(std::string_view text) : text_(text) {
+    line_starts_.push_back(text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+    for (std::size_t i = 0; i < text.size(); ++i) {
+      if (text[i] == '\n') line_starts_.push_back(i + 1);
+    }
+    line_starts_.push_back(text.size());
+  }
+
+  void replace(const Entry& entry, double value) {
+    const toml::source_region& region = entry.node().source();
+    edits_.push_back({offset(region.begin), offset(region.end), toml_number(value)});
+  }
+
+  // Removes every line that holds a part of `entry`.
+  void erase(const Entry& entry) {
+    const toml::source_region& region = entry.node().source();
+    edits_.push_back({line_starts_[region.begin.line - 1], line_starts_[region.end.line], ""});
+    if (!entry.node().is_table()) return;
+    for (const Entry& part : entry.entries()) erase(part);
+  }
+
+  std::string apply() {
+    std::ranges::sort(edits_, {}, &Edit::begin);
+    std::string result;
+    std::size_t done = 0;
+    for (const Edit& edit : edits_) {
+      if (edit.begin > done) result += text_.substr(done, edit.begin - done);
+      result += edit.text;
+      done = std::max(done, edit.end);
+    }
+    return result += text_.substr(done);
+  }
+
+ private:
+  struct Edit {
+    std::size_t begin, end;
+    std::string text;
+  };
+
+  // Columns count code points.
+  [[nodiscard]] std::size_t offset(const toml::source_position& position) const {
+    std::size_t at = line_starts_[position.line - 1];
+    for (std::size_t column = 1; column < position.column && at < text_.size(); ++column) {
+      for (++at; at < text_.size() && (text_[at] & 0xC0) == 0x80;) ++at;
+    }
+    return at;
+  }
+
+  std::string_view text_;
+  std::vector<std::size_t> line_starts_;
+  std::vector<Edit> edits_;
+};
+
+}  // namespace
+
+Calibration read_calibration(const Entry& table, const System& system) {
+  const Entry format = table.require("format", "format = 1");
+  if (format.count() > calibration_format) {
+    format.reject("A later release of odegraft wrote this table. Upgrade, or delete the table.");
+  }
+  table.allow_only({"format", "parameters", "covariance", "residuals"});
+  Calibration calibration;
+  const std::vector<std::string> parameters = names_of(system.signature().parameters);
+  for (const Entry& name : table.require("parameters", "parameters = [\"k\"]").elements()) {
+    calibration.parameters.push_back(parameters[name.choice(parameters)]);
+  }
+  const Entry covariance = table.require("covariance", "covariance = [[0.01]]");
+  for (const Entry& row : covariance.elements()) {
+    for (const Entry& x : row.elements()) calibration.covariance.push_back(x.any_number());
+  }
+  if (calibration.covariance.size() !=
+      calibration.parameters.size() * calibration.parameters.size()) {
+    covariance.reject("'covariance' needs a row and a column for each parameter. Fit again.");
+  }
+  if (const auto residuals = table.find("residuals")) {
+    residuals->allow_only(system.observables());
+    for (const Entry& entry : residuals->entries()) {
+      entry.allow_only({"sigma", "correlation"});
+      calibration.residuals.push_back({entry.name, entry.require("sigma", "sigma = 0.1").number(),
+                                       entry.require("correlation", "correlation = 0").number()});
+    }
+  }
+  return calibration;
+}
+
+std::string fitted_model_text(const Model& model, const Case& fitted,
+                              const Calibration& calibration) {
+  const toml::table document = parse_toml(model.source, "model");
+  const Entry root("the model", document);
+  const Signature& signature = model.system.signature();
+  Patch patch(model.source);
+  for (std::size_t i = 0; i < signature.parameters.size(); ++i) {
+    if (fitted.parameters.at(i) == signature.parameters[i].value) continue;
+    const Entry entry = *root.find("parameters")->find(signature.parameters[i].name);
+    patch.replace(entry.node().is_table() ? *entry.find("value") : entry, fitted.parameters[i]);
+  }
+  for (std::size_t i = 0; i < fitted.initial.size(); ++i) {
+    if (!fitted.initial[i]) continue;
+    patch.replace(*root.find("states")->find(signature.states.at(i).name)->find("initial"),
+                  *fitted.initial[i]);
+  }
+  if (const auto earlier = root.find("calibration")) patch.erase(*earlier);
+
+  std::string text = patch.apply();
+  text.erase(text.find_last_not_of(" \r\n") + 1);
+  text += "\n\n" + calibration_text(calibration);
+  parse_model(text, "the fitted model");  // Never hand out a file that cannot be read back.
+  return text;
+}
+
+}  // namespace odegraft

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <odegraft/core/derivatives.hpp>
+#include <odegraft/core/solver.hpp>
+
+#include <optional>
+
+namespace odegraft {
+
+/// Formulas with their values and, on demand, their derivatives by states, parameters and inputs.
+class Formulas {
+ public:
+  Formulas(const System& system, std::span<const NodeId> roots);
+
+  /// The variables of the next evaluation.
+  std::span<double> variables() { return values_.variables(); }
+  std::span<const double> values();
+  /// Entries of pattern(), at the same variables.
+  std::span<const double> derivatives();
+  [[nodiscard]] const Jacobian& pattern() const { return *pattern_; }
+
+ private:
+  const System& system_;
+  std::span<const NodeId> roots_;
+  Evaluator values_;
+  Evaluator derivatives_;
+  std::optional<Jacobian> pattern_;
+};
+
+/// What every backend shares, for one thread: checking cases, finding their initial states and
+/// seeds, and adding the outputs afterwards.
+class Solver::Session {
+ public:
+  explicit Session(Solver& solver);
+
+  void solve(std::span<const Case> cases, std::span<const double> times,
+             const Sensitivities& wanted, std::span<Trajectory> results);
+
+  /// Points [first, first + count). What happened is added to `summary`.
+  void advance(const Points& points, std::size_t first, std::size_t count, double t, double dt);
+
+  AdvanceSummary summary;
+  bool batched = false;  ///< For the problems that it poses.
+
+ private:
+  // The storage that one Problem refers to.
+  struct Slot {
+    std::vector<double> state, parameters, seed;
+    std::vector<Input> inputs;
+  };
+
+  Problem pose(const Case& given, std::span<const double> times, const Sensitivities& wanted,
+               Slot& slot);
+  void seed(const Case& given, const Problem& problem, Slot& slot);
+  void integrate(std::span<Trajectory> results);
+  bool admit(const Problem& problem, Trajectory& result) const;
+  void add_outputs(const Problem& problem, Trajectory& result);
+  void add_output_sensitivities(const Problem& problem, std::size_t row, Trajectory& result);
+
+  Solver& solver_;
+  const System& system_;
+  const Layout& layout_;
+  Formulas initial_;
+  Formulas outputs_;
+  std::vector<Slot> slots_;
+  std::vector<Problem> problems_;
+  std::vector<Trajectory> results_;
+};
+
+}  // namespace odegraft

@@ -1,0 +1,187 @@
+#include <odegraft/core/error.hpp>
+#include <odegraft/core/parallel.hpp>
+#include <odegraft/core/solver.hpp>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "session.hpp"
+
+namespace odegraft {
+namespace {
+
+// Cases go to a backend in chunks: enough to keep its SIMD lanes full, few enough to stay in
+// cache and to balance the threads.
+constexpr std::size_t largest_chunk = 256;
+constexpr std::size_t chunks_per_thread = 2;
+constexpr std::size_t smallest_batch = 32;
+
+void check_times(std::span<const double> times) {
+  if (times.empty()) throw InputError("No times were asked for. Give at least one.");
+  for (std::size_t i = 0; i < times.size(); ++i) {
+    if (!std::isfinite(times[i]) || (i > 0 && times[i] < times[i - 1])) {
+      throw InputError(
+          fmt::format("The time {} is out of place: times must be finite and sorted.", times[i]));
+    }
+  }
+}
+
+void check_indices(std::string_view what, std::span<const std::size_t> indices, std::size_t count) {
+  for (const std::size_t index : indices) {
+    if (index >= count) {
+      throw InputError(fmt::format("Sensitivities name {0} {1}, but the system's {0} count is {2}.",
+                                   what, index, count));
+    }
+  }
+  if (std::ranges::adjacent_find(indices, std::greater_equal()) == indices.end()) return;
+  std::vector<std::size_t> sorted(indices.begin(), indices.end());
+  std::ranges::sort(sorted);
+  if (const auto twice = std::ranges::adjacent_find(sorted); twice != sorted.end()) {
+    throw InputError(fmt::format("Sensitivities name {} {} twice. List it once.", what, *twice));
+  }
+}
+
+}  // namespace
+
+Solver::Solver(System system) : system_(std::move(system)) {}
+
+Solver::~Solver() = default;
+
+std::unique_ptr<Solver> Solver::clone() const {
+  std::unique_ptr<Solver> copy = make_copy();
+  copy->threads_ = threads_;
+  return copy;
+}
+
+Solver::Session& Solver::session() {
+  if (!session_) session_ = std::make_unique<Session>(*this);
+  return *session_;
+}
+
+template <class Task>
+void Solver::for_each_chunk(std::size_t count, const Task& task) {
+  const std::size_t threads = std::min(thread_count(threads_), std::max<std::size_t>(count, 1));
+  while (helpers_.size() + 1 < threads) helpers_.push_back(clone());
+  const std::size_t parts = threads == 1 ? 1 : threads * chunks_per_thread;
+  const std::size_t size = std::clamp<std::size_t>((count + parts - 1) / parts, 1, largest_chunk);
+  parallel_for((count + size - 1) / size, threads, [&](std::size_t chunk, std::size_t thread) {
+    Solver& worker = thread == 0 ? *this : *helpers_[thread - 1];
+    worker.session().batched = count >= smallest_batch;
+    task(worker.session(), chunk * size, std::min(size, count - chunk * size));
+  });
+}
+
+Trajectory Solver::solve(const Case& problem, std::span<const double> times,
+                         const Sensitivities& wanted) {
+  Trajectory result;
+  solve(problem, times, wanted, result);
+  return result;
+}
+
+void Solver::solve(const Case& problem, std::span<const double> times, const Sensitivities& wanted,
+                   Trajectory& result) {
+  solve({&problem, 1}, times, wanted, {&result, 1});
+}
+
+std::vector<Trajectory> Solver::solve(std::span<const Case> cases, std::span<const double> times,
+                                      const Sensitivities& wanted) {
+  std::vector<Trajectory> results(cases.size());
+  solve(cases, times, wanted, results);
+  return results;
+}
+
+void Solver::solve(std::span<const Case> cases, std::span<const double> times,
+                   const Sensitivities& wanted, std::span<Trajectory> results) {
+  if (results.size() != cases.size()) {
+    throw InputError(fmt::format("There are {} cases and room for {} results. Give one for each.",
+                                 cases.size(), results.size()));
+  }
+  check_times(times);
+  check_indices("state", wanted.states, system_.layout().states);
+  check_indices("parameter", wanted.parameters, system_.layout().parameters);
+  check_indices("input", wanted.inputs, system_.layout().inputs);
+  for_each_chunk(cases.size(), [&](Session& worker, std::size_t first, std::size_t count) {
+    worker.solve(cases.subspan(first, count), times, wanted, results.subspan(first, count));
+  });
+}
+
+AdvanceSummary Solver::advance(const Points& points, double t, double dt) {
+  if (!std::isfinite(t + dt) || dt < 0) {
+    throw InputError(
+        fmt::format("Cannot advance from t = {} by {}. Give a finite step, not negative.", t, dt));
+  }
+  if (points.count == 0) return {};
+  if (points.states.data == nullptr || (points.count > 1 && points.states.point_stride == 0)) {
+    throw InputError("Points::states needs data, and a point stride that is not 0.");
+  }
+  if (system_.layout().inputs > 0 && points.inputs.data == nullptr) {
+    throw InputError("The system has inputs. Give their values in Points::inputs.");
+  }
+  session().summary = {};
+  for (const auto& helper : helpers_) helper->session().summary = {};
+  for_each_chunk(points.count, [&](Session& worker, std::size_t first, std::size_t count) {
+    worker.advance(points, first, count, t, dt);
+  });
+
+  AdvanceSummary total = session().summary;
+  for (const auto& helper : helpers_) {
+    const AdvanceSummary& part = helper->session().summary;
+    if (part.failed > 0 && (total.failed == 0 || part.first_failed < total.first_failed)) {
+      total.first_failed = part.first_failed;
+      total.status = part.status;
+    }
+    total.failed += part.failed;
+    total.work += part.work;
+  }
+  return total;
+}
+
+void for_each_in_parallel(Solver& solver, std::size_t count,
+                          const std::function<void(Solver&, std::size_t)>& task) {
+  const std::size_t threads = std::min(thread_count(solver.threads()), count);
+  std::vector<std::unique_ptr<Solver>> clones;
+  while (clones.size() + 1 < threads) clones.push_back(solver.clone());
+  parallel_for(count, threads, [&](std::size_t i, std::size_t thread) {
+    task(thread == 0 ? solver : *clones[thread - 1], i);
+  });
+}
+
+void reset(Trajectory& result, const Problem& problem) {
+  result.status.outcome = Outcome::success;
+  result.status.time = 0;
+  result.status.message.clear();
+  result.work = {};
+  result.rows = problem.times.size();
+  result.reached = 0;
+  result.state_count = problem.state.size();
+  result.columns = problem.columns;
+  result.states.resize(result.rows * result.state_count);
+  result.state_sensitivities.resize(result.states.size() * result.columns);
+}
+
+void fail(Trajectory& result, Outcome outcome, std::string_view cause, const System& system,
+          double t, std::span<const double> state) {
+  // Of many states, the largest say the most.
+  constexpr std::size_t most_shown = 6;
+  const auto size = [&](std::size_t i) {
+    return std::isnan(state[i]) ? infinity : std::abs(state[i]);
+  };
+  std::vector<std::size_t> shown(state.size());
+  std::iota(shown.begin(), shown.end(), 0);
+  std::ranges::stable_sort(shown, std::greater(), size);
+  shown.resize(std::min(shown.size(), most_shown));
+  std::ranges::sort(shown);
+
+  std::vector<std::string> values;
+  values.reserve(shown.size());
+  for (const std::size_t i : shown) {
+    values.push_back(fmt::format("{} = {:.6g}", system.signature().states[i].name, state[i]));
+  }
+  result.status = {outcome, t,
+                   fmt::format("{} at t = {:.9g}, where {}{}.", cause, t, fmt::join(values, ", "),
+                               state.size() > most_shown ? ", ..." : "")};
+}
+
+}  // namespace odegraft

@@ -1,0 +1,73 @@
+#include <odegraft/core/experiment.hpp>
+
+#include "test_support.hpp"
+
+namespace odegraft {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsNan;
+
+Dataset read(const std::string& text, const TableOptions& options = {}) {
+  const System system = scalar_model("k*u", 0, "[parameters]\nk = 1\n[inputs]\nu = {}").system;
+  return read_experiments(Table(text, "d.csv"), system, system.default_case(), options);
+}
+
+std::string mistake(const std::string& text) {
+  return refusal([&] { read(text); });
+}
+
+TEST(Table, ReadsTheSameNumbersHoweverItWasSaved) {
+  for (const char* text : {
+           "t,u,x\n0,1,\n0.5,2,3.25\n",
+           "\xEF\xBB\xBFTime;U;X;\r\n0;1;NA;\r\n0,5;2;3,25;\r\n;;;\r\n",
+           "# logged; by hand\rRun 7\r\r\"t\"\t u \tx\tnote\r0.5\t2\t3.25\t\"a "
+           "\"\"b\"\"\rc\"\r0\t1",
+           "t, u, x\n0, +1\n\"0,5\", 2e0, \"3,25\"",
+       }) {
+    SCOPED_TRACE(text);
+    const Experiment run = read(text).experiments.at(0);
+    EXPECT_THAT(run.times, ElementsAre(0, 0.5));
+    EXPECT_THAT(run.measurements.at(0).values, ElementsAre(IsNan(), 3.25));
+    EXPECT_EQ(run.conditions.inputs[0](0.25), 1.5);
+  }
+}
+
+TEST(Table, SeparatesExperimentsAndSetsTheirParameters) {
+  const Dataset data = read("run,t,u,y,k,spare\nb,0,1,1,5,?\na,0,1,2,,?\nb,1,1,3,,?\n",
+                            {.columns = {{"experiment", "run"}, {"x", "y"}}});
+  ASSERT_EQ(data.experiments.size(), 2);
+  EXPECT_EQ(data.experiments[0].name, "b");
+  EXPECT_THAT(data.experiments[0].measurements[0].values, ElementsAre(1, 3));
+  EXPECT_THAT(data.experiments[0].conditions.parameters, ElementsAre(5));
+  EXPECT_THAT(data.experiments[1].conditions.parameters, ElementsAre(1));
+  EXPECT_THAT(data.ignored_columns, ElementsAre("spare"));
+}
+
+TEST(Table, DoesNotReadAnUnknownInput) {
+  const Dataset data = read("t,u,x\n0,secret,1\n", {.unknown_inputs = {0}});
+  EXPECT_THAT(data.ignored_columns, ElementsAre("u"));
+}
+
+TEST(Table, MistakesNameTheLineAndTheRemedy) {
+  EXPECT_THAT(mistake("t,u,x\n0,1,2\n\n1,oops,3"), mentions("d.csv:4:", "'oops'", "'u'", "empty"));
+  EXPECT_THAT(mistake("t,x\n0,1"), mentions("d.csv:1:", "input 'u'", "--column u="));
+  EXPECT_THAT(mistake("t,u,y\n0,1,2"), mentions("d.csv:1:", "measures any of x"));
+  EXPECT_THAT(mistake("t,u,x,x\n0,1,2,3"), mentions("d.csv:1:", "Two columns"));
+  EXPECT_THAT(mistake("t,u,x\n0,1,2,5"), mentions("d.csv:2:", "4 cells"));
+  EXPECT_THAT(mistake("t,u,x\n0,1,\"1,250\""), mentions("d.csv:2:", "ambiguous"));
+  EXPECT_THAT(mistake("t,u,x\n,1,2"), mentions("d.csv:2:", "no time"));
+  EXPECT_THAT(mistake("t,u,x\n0,1,inf"), mentions("d.csv:2:", "not a number"));
+  EXPECT_THAT(mistake("t,u,x,k\n0,1,2,1\n1,1,2,3"), mentions("d.csv:3:", "from 1 to 3"));
+  EXPECT_THAT(mistake("t,u,x\n0,\"1,2"), mentions("d.csv:2:", "quote"));
+  EXPECT_THAT(mistake("t,u,x\n"), mentions("no rows"));
+}
+
+TEST(CsvWriter, KeepsNumbersExactAndTextAsText) {
+  CsvWriter writer;
+  writer.cell(0.1 + 0.2).cell(not_a_number).cell("=1+1").cell("-3").cell("a,\"b\"").end_row();
+  EXPECT_EQ(writer.text(), "0.30000000000000004,,'=1+1,-3,\"a,\"\"b\"\"\"\n");
+}
+
+}  // namespace
+}  // namespace odegraft
