@@ -1,0 +1,127 @@
+#include "explicit_methods.hpp"
+#include "one_step.hpp"
+
+namespace odegraft {
+namespace {
+
+template <class Scheme>
+class ExplicitStepper final : public OneStepMethod {
+ public:
+  explicit ExplicitStepper(const StepperContext& context)
+      : OneStepMethod(context, Scheme::order), scheme_(context.options) {}
+
+  void restart(double t, std::span<const double> y) override {
+    if (y.size() != between_.size()) {
+      between_.resize(y.size());
+      ends_.resize(y.size());
+      scheme_.resize(between_);
+    }
+    std::ranges::copy(y, ends_.end.begin());
+    field_(t, ends_.end.data(), ends_.end_rates.data());
+    begin_at(t, ends_.end.data(), ends_.end_rates.data());
+  }
+
+  void interpolate(double t, std::span<double> y) override {
+    if (t != time_) {
+      scheme_.interpolate(system(), start_time_, last_step(), t - start_time_, ends_, between_);
+    }
+    copy_values((t == time_ ? ends_.end : between_).data(), y.size(), y.data());
+  }
+
+  [[nodiscard]] double last_step() const { return time_ - start_time_; }
+
+  /// (h lambda)² of the last step. Sensitivities count, since they stir modes that the states may
+  /// leave at rest.
+  [[nodiscard]] double squared_step_stiffness() const {
+    return last_step() * last_step() *
+           squared_stiffness<1>(last_, between_.size(), tolerance_.atol.data(), tolerance_.rtol)[0];
+  }
+
+ private:
+  auto system() {
+    return [this](const Values& y, Values& f, double t) { field_(t, y.data(), f.data()); };
+  }
+
+  void begin_step() override {
+    ends_.start.swap(ends_.end);
+    ends_.start_rates.swap(ends_.end_rates);
+  }
+
+  Attempt attempt(double t, double h) override { return scheme_.attempt(system(), t, h, ends_); }
+
+  Scheme scheme_;
+  StepEnds ends_;
+  Values between_;
+};
+
+// Dormand-Prince until it senses stiffness, then BDF as far as the next stop. After a stop it
+// goes back to Dormand-Prince only if the stretch ahead is a few of its steps long.
+class AutomaticStepper final : public Stepper {
+ public:
+  explicit AutomaticStepper(const StepperContext& context)
+      : context_(context), explicit_(context), detector_(context.options.rtol) {}
+
+  void reset() override {
+    explicit_.reset();
+    detector_.reset();
+    stable_step_ = infinity;
+  }
+
+  void restart(double t, std::span<const double> y) override {
+    handover_.resize(y.size());
+    turned_stiff_ = false;
+    const double span = context_.field.stop - t;
+    const bool stiff = span > StiffnessDetector::steps_worth_switching * stable_step_;
+    active_ = stiff ? &implicit() : &explicit_;
+    active_->restart(t, y);
+  }
+
+  Outcome step() override {
+    if (turned_stiff_) {
+      explicit_.interpolate(time(), handover_);
+      stable_step_ = explicit_.last_step();
+      restart(time(), handover_);
+    }
+    const Outcome outcome = active_->step();
+    if (active_ != &explicit_) return outcome;
+    if (outcome == Outcome::success) {
+      turned_stiff_ = detector_.observe(explicit_.squared_step_stiffness(), explicit_.last_step(),
+                                        context_.field.stop - time());
+    }
+    return outcome;
+  }
+
+  [[nodiscard]] double time() const override { return active_->time(); }
+  [[nodiscard]] std::span<const double> states() const override { return active_->states(); }
+  void interpolate(double t, std::span<double> y) override { active_->interpolate(t, y); }
+
+ private:
+  Stepper& implicit() {
+    if (!implicit_) implicit_ = make_cvode_stepper(context_, true);
+    return *implicit_;
+  }
+
+  StepperContext context_;
+  ExplicitStepper<DormandPrince> explicit_;
+  std::unique_ptr<Stepper> implicit_;
+  Stepper* active_ = &explicit_;
+  StiffnessDetector detector_;
+  bool turned_stiff_ = false;
+  double stable_step_ = infinity;
+  std::vector<double> handover_;
+};
+
+}  // namespace
+
+std::unique_ptr<Stepper> make_odeint_stepper(const StepperContext& context) {
+  if (context.options.method == Method::rk4) {
+    return std::make_unique<ExplicitStepper<RungeKutta4>>(context);
+  }
+  return std::make_unique<ExplicitStepper<DormandPrince>>(context);
+}
+
+std::unique_ptr<Stepper> make_automatic_stepper(const StepperContext& context) {
+  return std::make_unique<AutomaticStepper>(context);
+}
+
+}  // namespace odegraft

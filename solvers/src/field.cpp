@@ -1,0 +1,214 @@
+#include "field.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+namespace odegraft {
+namespace {
+
+// A Jacobian may cost this many evaluations of the rates, or a fixed amount if that is more.
+constexpr std::size_t jacobian_work_per_node = 30;
+constexpr std::size_t jacobian_work_floor = 3'000'000;
+
+}  // namespace
+
+Field::Field(const System& system)
+    : system_(system),
+      dynamics_(system),
+      modes_(dynamics_.switches.size()),
+      native_(system.native_rates() && dynamics_.discontinuities == 0),
+      inputs_(system.layout().inputs) {
+  if (!native_) rates_ = compile(dynamics_.rates);
+}
+
+void Field::start(const Problem& problem) {
+  parameters_ = problem.parameters;
+  std::ranges::fill(modes_, 0);
+  ++revision_;
+  forcing.start(problem);
+  stop = problem.times.back();
+}
+
+void Field::set_mode(std::size_t i, double value) {
+  modes_[i] = value;
+  ++revision_;
+}
+
+Field::Program Field::compile(std::span<const NodeId> formulas) const {
+  return {
+      Evaluator(Tape(dynamics_.graph, formulas, dynamics_.variables(), dynamics_.layout.fixed()))};
+}
+
+Field::Derivatives Field::differentiate(std::span<const NodeId> formulas) {
+  Jacobian pattern = odegraft::jacobian(dynamics_.graph, formulas, 0, dynamics_.layout.variables());
+  Program program = compile(pattern.entries);
+  return {std::move(pattern), std::move(program)};
+}
+
+Field::Derivatives* Field::jacobian() {
+  if (!jacobian_) {
+    jacobian_.emplace();
+    if (system_.is_opaque()) return nullptr;
+    const std::size_t budget =
+        std::max(jacobian_work_floor, jacobian_work_per_node * system_.equations().graph.size());
+    Graph graph = dynamics_.graph;  // An abandoned attempt must not stay in memory.
+    if (auto pattern = jacobian_within(budget, graph, dynamics_.rates, Layout::state(0),
+                                       dynamics_.layout.variables() - 1)) {
+      Tape tape(graph, pattern->entries, dynamics_.variables(), dynamics_.layout.fixed());
+      *jacobian_ = Derivatives{std::move(*pattern), {Evaluator(std::move(tape))}};
+    }
+  }
+  return *jacobian_ ? &**jacobian_ : nullptr;
+}
+
+std::span<const double> Field::run(Program& program, double t, const double* s) {
+  const Layout& layout = dynamics_.layout;
+  double* x = program.evaluator.variables().data();
+  if (std::exchange(program.revision, revision_) != revision_) {
+    std::ranges::copy(parameters_, x + layout.parameter(0));
+    std::ranges::copy(modes_, x + dynamics_.mode(0));
+    program.evaluator.prepare();
+  }
+  x[Layout::time] = std::min(t, stop);
+  copy_values(s, layout.states, x + Layout::state(0));
+  for (std::size_t i = 0; i < layout.inputs; ++i) x[layout.input(i)] = forcing.pieces()[i](t);
+  return program.evaluator.run();
+}
+
+void Field::rates(double t, const double* s, double* f) {
+  ++work.rate_evaluations;
+  if (native_) {
+    for (std::size_t i = 0; i < inputs_.size(); ++i) inputs_[i] = forcing.pieces()[i](t);
+    system_.native_rates()(std::min(t, stop), {s, states()}, parameters_, inputs_, {f, states()});
+    return;
+  }
+  copy_values(run(rates_, t, s).data(), states(), f);
+  // A branch held past its switch may leave its domain, as if(x > 0, sqrt(x), 0) does.
+  if (dynamics_.discontinuities > 0 && !all_finite({f, states()})) {
+    if (!live_rates_) live_rates_ = compile(system_.equations().rates);
+    std::ranges::copy(run(*live_rates_, t, s), f);
+  }
+}
+
+void Field::chain(const Jacobian& pattern, std::span<const double> entries, std::size_t row,
+                  double t, const double* S, double* result) const {
+  const Layout& layout = dynamics_.layout;
+  const std::size_t count = columns.count;
+  std::fill_n(result, count, 0);
+  for (std::size_t e = pattern.row_starts[row]; e < pattern.row_starts[row + 1]; ++e) {
+    const std::size_t variable = pattern.columns[e];
+    const double entry = entries[e];
+    if (variable == Layout::time) continue;
+    if (variable < layout.parameter(0)) {
+      const double* ds = S + (variable - Layout::state(0)) * count;
+      if (std::isfinite(entry)) {
+        for (std::size_t k = 0; k < count; ++k) result[k] += entry * ds[k];
+      } else {
+        for (std::size_t k = 0; k < count; ++k) result[k] += evaluate(Op::chain, entry, ds[k]);
+      }
+    } else if (variable < layout.input(0)) {
+      const std::size_t column = columns.parameters[variable - layout.parameter(0)];
+      if (column != ColumnMap::none) result[column] += entry;
+    } else if (const std::size_t i = variable - layout.input(0);
+               columns.inputs[i] != ColumnMap::none) {
+      const double weight = forcing.pieces()[i].weight(t);
+      result[columns.inputs[i]] += (1 - weight) * entry;
+      if (weight != 0) result[columns.inputs[i] + 1] += weight * entry;
+    }
+  }
+}
+
+void Field::sensitivity_rates(double t, const double* s, const double* S, double* dS) {
+  const std::size_t count = columns.count;
+  if (Derivatives* exact = jacobian()) {
+    const std::span<const double> entries = run(exact->program, t, s);
+    for (std::size_t i = 0; i < states(); ++i)
+      chain(exact->pattern, entries, i, t, S, dS + i * count);
+    return;
+  }
+  column_.resize(states());
+  column_rates_.resize(states());
+  for (std::size_t k = 0; k < count; ++k) {
+    for (std::size_t i = 0; i < states(); ++i) column_[i] = S[i * count + k];
+    product(t, s, column_.data(), column_rates_.data(), k);
+    for (std::size_t i = 0; i < states(); ++i) dS[i * count + k] = column_rates_[i];
+  }
+}
+
+// The change in the states, parameters and inputs that one column stands for.
+void Field::set_direction(double t, const double* v, std::size_t column) {
+  const Layout& layout = dynamics_.layout;
+  direction_.assign(v, v + layout.states);
+  direction_.resize(layout.variables() - 1);
+  if (column == ColumnMap::none) return;
+  double* dp = direction_.data() + layout.states;
+  double* du = dp + layout.parameters;
+  for (std::size_t i = 0; i < layout.parameters; ++i)
+    dp[i] = columns.parameters[i] == column ? 1 : 0;
+  for (std::size_t i = 0; i < layout.inputs; ++i) {
+    if (columns.inputs[i] == ColumnMap::none) continue;
+    const double weight = forcing.pieces()[i].weight(t);
+    if (column == columns.inputs[i]) du[i] = 1 - weight;
+    if (column == columns.inputs[i] + 1) du[i] = weight;
+  }
+}
+
+void Field::product(double t, const double* s, const double* v, double* result,
+                    std::size_t column) {
+  set_direction(t, v, column);
+  if (system_.is_opaque()) return difference(t, s, result);
+  const std::size_t first = dynamics_.variables();
+  if (!product_) {
+    Graph& graph = dynamics_.graph;
+    std::vector<NodeId> tangents(direction_.size());
+    for (std::size_t j = 0; j < tangents.size(); ++j) tangents[j] = graph.variable(first + j);
+    const auto formulas =
+        jacobian_vector_product(graph, dynamics_.rates, Layout::state(0), tangents);
+    product_ = {
+        Evaluator(Tape(graph, formulas, first + tangents.size(), dynamics_.layout.fixed()))};
+  }
+  std::ranges::copy(direction_, product_->evaluator.variables().data() + first);
+  std::ranges::copy(run(*product_, t, s), result);
+}
+
+// A central difference along direction_, which moves no variable by more than eps^(1/3) of its
+// size.
+void Field::difference(double t, const double* s, double* result) {
+  constexpr double relative_step = 6e-6;
+  constexpr double share_of_largest_state = 1e-2;
+  const std::size_t n = states();
+  point_.assign(s, s + n);
+  point_.insert(point_.end(), parameters_.begin(), parameters_.end());
+  for (const Input::Piece& piece : forcing.pieces()) point_.push_back(piece(t));
+
+  double largest = 0;
+  for (std::size_t i = 0; i < n; ++i) largest = std::max(largest, std::abs(s[i]));
+  double speed = 0;
+  for (std::size_t j = 0; j < point_.size(); ++j) {
+    double size = std::abs(point_[j]) + (j < n ? share_of_largest_state * largest : 0);
+    if (j >= n + parameters_.size()) {  // An input passes through zero, so its piece sets its size.
+      const Input::Piece& piece = forcing.pieces()[j - n - parameters_.size()];
+      size = std::max(std::abs(piece.value), std::abs(piece(std::min(piece.end, stop))));
+    }
+    speed = std::max(speed, std::abs(direction_[j]) / (size > 0 ? size : 1));
+  }
+  if (speed < std::numeric_limits<double>::min()) {
+    std::fill_n(result, n, 0);
+    return;
+  }
+  const double step = relative_step / speed;
+  const auto rates_after = [&](double move, double* f) {
+    for (std::size_t j = 0; j < point_.size(); ++j) point_[j] += move * direction_[j];
+    const std::span<const double> x = point_;
+    system_.native_rates()(std::min(t, stop), x.first(n), x.subspan(n, parameters_.size()),
+                           x.last(inputs_.size()), {f, n});
+    ++work.rate_evaluations;
+  };
+  behind_.resize(n);
+  rates_after(step, result);
+  rates_after(-2 * step, behind_.data());
+  for (std::size_t i = 0; i < n; ++i) result[i] = (result[i] - behind_[i]) / (2 * step);
+}
+
+}  // namespace odegraft

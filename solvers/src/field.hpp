@@ -1,0 +1,114 @@
+#pragma once
+
+#include <odegraft/core/derivatives.hpp>
+#include <odegraft/core/solver.hpp>
+#include <odegraft/core/values.hpp>
+
+#include <optional>
+
+#include "dynamics.hpp"
+#include "forcing.hpp"
+
+namespace odegraft {
+
+/// Which sensitivity column each parameter and input acts on.
+struct ColumnMap {
+  static constexpr std::size_t none = ~std::size_t{0};
+
+  std::size_t count = 0;
+  std::vector<std::size_t> parameters;  ///< One per parameter.
+  /// One per input: the column of its current piece's first coefficient. The second follows it.
+  std::vector<std::size_t> inputs;
+};
+
+/// The smooth right-hand side that steppers see between two stops: the rates at the current
+/// parameters, input pieces and modes, with their derivatives. What a solve does not need is
+/// never compiled.
+///
+/// States `s` have n entries, and sensitivities `S` are [state][column].
+class Field {
+ public:
+  /// Formulas of dynamics(), compiled, which take the field's parameters and modes when run.
+  struct Program {
+    Evaluator evaluator;
+    std::size_t revision = 0;
+  };
+  struct Derivatives {
+    Jacobian pattern;
+    Program program;
+  };
+
+  explicit Field(const System& system);
+
+  void start(const Problem& problem);
+
+  [[nodiscard]] const System& system() const { return system_; }
+  [[nodiscard]] const Dynamics& dynamics() const { return dynamics_; }
+  [[nodiscard]] std::size_t states() const { return dynamics_.layout.states; }
+  [[nodiscard]] std::span<const double> parameters() const { return parameters_; }
+  [[nodiscard]] std::span<const double> modes() const { return modes_; }
+  void set_mode(std::size_t i, double value);
+
+  void rates(double t, const double* s, double* f);
+  /// S' = f_s S + f_p + f_u du/dc, for all columns.
+  void sensitivity_rates(double t, const double* s, const double* S, double* dS);
+  /// Both, for y = [s, S].
+  void operator()(double t, const double* y, double* dy) {
+    rates(t, y, dy);
+    if (columns.count > 0) sensitivity_rates(t, y, y + states(), dy + states());
+  }
+
+  /// f_s v, plus the source term of `column` if one is given.
+  void product(double t, const double* s, const double* v, double* result,
+               std::size_t column = ColumnMap::none);
+
+  /// The rates' Jacobian by states, parameters and inputs. Null if the system is opaque, or too
+  /// densely coupled for its size.
+  Derivatives* jacobian();
+
+  /// Calls visit(i, j, f_s[i][j]) for each entry of jacobian().
+  template <class Visit>
+  void visit_jacobian(double t, const double* s, Visit visit) {
+    const Jacobian& pattern = jacobian()->pattern;
+    const std::span<const double> entries = run(jacobian()->program, t, s);
+    for (std::size_t i = 0; i < states(); ++i) {
+      for (std::size_t e = pattern.row_starts[i]; e < pattern.row_starts[i + 1]; ++e) {
+        const std::size_t j = pattern.columns[e] - Layout::state(0);
+        if (j < states()) visit(i, j, entries[e]);
+      }
+    }
+  }
+
+  [[nodiscard]] Program compile(std::span<const NodeId> formulas) const;
+  /// By time, states, parameters and inputs.
+  Derivatives differentiate(std::span<const NodeId> formulas);
+  std::span<const double> run(Program& program, double t, const double* s);
+
+  /// The total derivative of one formula by each column, from row `row` of its Jacobian.
+  void chain(const Jacobian& pattern, std::span<const double> entries, std::size_t row, double t,
+             const double* S, double* result) const;
+
+  Forcing forcing;
+  ColumnMap columns;
+  double stop = infinity;  ///< The system is never called later, even by rounding.
+  Work work;
+
+ private:
+  void set_direction(double t, const double* v, std::size_t column);
+  void difference(double t, const double* s, double* result);
+
+  const System& system_;
+  Dynamics dynamics_;
+  std::span<const double> parameters_;
+  std::vector<double> modes_;
+  std::size_t revision_ = 1;  // Of the parameters and modes.
+  bool native_;
+
+  Program rates_;
+  std::optional<Program> live_rates_;
+  std::optional<Program> product_;
+  std::optional<std::optional<Derivatives>> jacobian_;
+  std::vector<double> inputs_, direction_, point_, column_, column_rates_, behind_;
+};
+
+}  // namespace odegraft

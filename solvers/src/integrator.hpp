@@ -1,0 +1,47 @@
+#pragma once
+
+#include "carried_columns.hpp"
+#include "stepper.hpp"
+#include "switches.hpp"
+
+namespace odegraft {
+
+/// Solves one problem at a time with any stepper. It cuts time into stretches on which the field
+/// is smooth, at the inputs' breakpoints and at the switches, and writes the rows on the way.
+class Integrator {
+ public:
+  /// Both arguments must outlive it.
+  Integrator(const System& system, const ClassicalOptions& options);
+
+  void integrate(const Problem& problem, Trajectory& result);
+
+  [[nodiscard]] const Dynamics& dynamics() const { return field_.dynamics(); }
+
+ private:
+  void run(const Problem& problem, Trajectory& result);
+  void set_tolerance();
+  void take_up_pieces();
+  bool follow_stretch();
+  bool write_rows(bool from_stepper);
+  bool give_up(Outcome outcome, std::string_view cause);
+
+  const ClassicalOptions& options_;
+  Field field_;
+  Tolerance tolerance_;
+  Switches switches_;
+  CarriedColumns carried_;
+  std::unique_ptr<Stepper> stepper_;
+
+  const Problem* problem_ = nullptr;
+  Trajectory* result_ = nullptr;
+  Trajectory retry_;
+  double t_ = 0;
+  std::vector<double> y_, row_;
+  std::vector<double> state_atol_, peaks_;
+  std::size_t total_step_limit_ = 0;
+  std::size_t steps_since_row_ = 0;
+  std::size_t quick_switches_ = 0;
+  bool crossed_ = false;
+};
+
+}  // namespace odegraft

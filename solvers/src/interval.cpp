@@ -1,0 +1,59 @@
+#include "interval.hpp"
+
+#include <algorithm>
+#include <initializer_list>
+#include <numbers>
+
+namespace odegraft {
+namespace {
+
+constexpr Interval anything{-infinity, infinity};
+constexpr double pi = std::numbers::pi;
+
+Interval hull(std::initializer_list<double> values) {
+  if (std::ranges::any_of(values, [](double x) { return std::isnan(x); })) return anything;
+  return {std::min(values), std::max(values)};
+}
+
+bool holds(Interval a, double x) { return a.low <= x && x <= a.high; }
+
+// Whether `a` holds phase + k period for a whole k.
+bool holds_periodic(Interval a, double phase, double period) {
+  return std::ceil((a.low - phase) / period) <= (a.high - phase) / period;
+}
+
+// For an operation that is monotone in each operand.
+Interval corners(Op op, Interval a, Interval b) {
+  return hull({evaluate(op, a.low, b.low), evaluate(op, a.low, b.high), evaluate(op, a.high, b.low),
+               evaluate(op, a.high, b.high)});
+}
+
+Interval wave(Op op, Interval a, double crest) {
+  const Interval ends = corners(op, a, {});
+  return {holds_periodic(a, crest + pi, 2 * pi) ? -1 : ends.low,
+          holds_periodic(a, crest, 2 * pi) ? 1 : ends.high};
+}
+
+}  // namespace
+
+Interval enclose(Op op, Interval a, Interval b, Interval c) {
+  const Interval ends = corners(op, a, b);
+  if (op != Op::select && a.low == a.high && b.low == b.high) return ends;
+  switch (op) {
+    case Op::abs:
+    case Op::cosh: return holds(a, 0) ? Interval{evaluate(op, 0), ends.high} : ends;
+    case Op::sin: return wave(op, a, pi / 2);
+    case Op::cos: return wave(op, a, 0);
+    case Op::tan: return holds_periodic(a, pi / 2, pi) ? anything : ends;
+    case Op::divide: return holds(b, 0) ? anything : ends;
+    case Op::power: return a.low < 0 && (a.high >= 0 || b.low < b.high) ? anything : ends;
+    case Op::atan2: return holds(a, 0) && b.low <= 0 ? Interval{-pi, pi} : ends;
+    case Op::equal: return a.high < b.low || b.high < a.low ? Interval{0, 0} : Interval{0, 1};
+    case Op::select:
+      if (!holds(a, 0)) return b;
+      return a.low == a.high ? c : hull({b.low, b.high, c.low, c.high});
+    default: return ends;
+  }
+}
+
+}  // namespace odegraft

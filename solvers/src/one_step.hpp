@@ -1,0 +1,59 @@
+#pragma once
+
+#include "step_control.hpp"
+#include "stepper.hpp"
+
+namespace odegraft {
+
+/// The loop of attempts that every one-step method shares.
+class OneStepMethod : public Stepper {
+ public:
+  void reset() override { control_.reset(); }
+
+  Outcome step() override {
+    begin_step();
+    while (true) {
+      const double target = control_.target(time_, field_.stop);
+      last_ = attempt(time_, target - time_);
+      const double error =
+          error_norm<1>(last_, tolerance_.atol.size(), tolerance_.atol.data(), tolerance_.rtol)[0];
+      if (control_.accept(target - time_, error)) {
+        start_time_ = std::exchange(time_, target);
+        return Outcome::success;
+      }
+      if (control_.exhausted(time_)) {
+        return std::isnan(error) ? Outcome::not_finite : Outcome::step_too_small;
+      }
+    }
+  }
+
+  [[nodiscard]] double time() const override { return time_; }
+  [[nodiscard]] std::span<const double> states() const override {
+    return {last_.end, field_.states()};
+  }
+
+ protected:
+  OneStepMethod(const StepperContext& context, int order)
+      : field_(context.field), tolerance_(context.tolerance), control_(context.options, order) {}
+
+  /// For restart(): the states `y` have the rates `f` at time `t`.
+  void begin_at(double t, const double* y, const double* f) {
+    time_ = t;
+    if (control_.needs_guess()) {
+      control_.guess(y, f, field_.states(), 1, field_.stop - t, field_.dynamics().reads_time);
+    }
+  }
+
+  /// Makes the end of the last step, or what restart() gave, the start of the next.
+  virtual void begin_step() = 0;
+  virtual Attempt attempt(double t, double h) = 0;
+
+  Field& field_;
+  const Tolerance& tolerance_;
+  StepControl control_;
+  Attempt last_{};
+  double start_time_ = 0;
+  double time_ = 0;
+};
+
+}  // namespace odegraft

@@ -1,0 +1,55 @@
+#include "rosenbrock_method.hpp"
+
+#include <boost/numeric/odeint/stepper/rosenbrock4.hpp>
+
+#include <algorithm>
+
+namespace odegraft {
+namespace {
+
+// Odeint has the wrong sign on d4, which makes the method first order whenever f depends on t.
+// The d's are the row sums of RODAS's matrix of gammas.
+struct Coefficients : boost::numeric::odeint::default_rosenbrock_coefficients<double> {
+  double d4 = -0.0362;
+};
+
+using Odeint = boost::numeric::odeint::rosenbrock4<double, Coefficients>;
+using Vector = Odeint::state_type;
+
+}  // namespace
+
+struct RosenbrockMethod::Work {
+  explicit Work(std::size_t size) : start(size), end(size), error(size), between(size) {}
+
+  Odeint stepper;
+  Vector start, end, error, between;
+};
+
+RosenbrockMethod::RosenbrockMethod(std::size_t size) : work_(std::make_unique<Work>(size)) {}
+
+RosenbrockMethod::~RosenbrockMethod() = default;
+
+void RosenbrockMethod::step(Equation& equation, double t, double h, const double* start,
+                            double* end, double* error) {
+  const std::size_t n = work_->start.size();
+  const auto rates = [&](const Vector& y, Vector& f, double time) {
+    equation.rates(time, &y[0], &f[0]);
+  };
+  const auto derivatives = [&](const Vector&, Odeint::matrix_type& jacobian, double, Vector& dfdt) {
+    std::copy_n(equation.jacobian, n * n, &jacobian(0, 0));
+    std::copy_n(equation.time_derivative, n, &dfdt[0]);
+  };
+  std::copy_n(start, n, &work_->start[0]);
+  work_->stepper.do_step(std::make_pair(rates, derivatives), work_->start, t, work_->end, h,
+                         work_->error);
+  work_->stepper.prepare_dense_output();
+  std::copy_n(&work_->end[0], n, end);
+  std::copy_n(&work_->error[0], n, error);
+}
+
+void RosenbrockMethod::interpolate(double theta, double* y) {
+  work_->stepper.calc_state(theta, work_->between, work_->start, 0, work_->end, 1);
+  std::copy(work_->between.begin(), work_->between.end(), y);
+}
+
+}  // namespace odegraft

@@ -1,0 +1,155 @@
+#include <numbers>
+
+#include "backends.hpp"
+
+// Problems on which ODE solvers are known to give wrong answers without a word, or to hang.
+
+namespace odegraft {
+namespace {
+
+using testing::DoubleNear;
+using testing::ElementsAre;
+
+class Pitfalls : public BackendTest {
+ protected:
+  static double end_value(const std::string& rate, double initial, double end) {
+    const Trajectory result = solve(scalar_model(rate, initial), end);
+    EXPECT_TRUE(result.status.ok()) << rate << ": " << result.status.message;
+    return result.states[0];
+  }
+};
+INSTANTIATE_TEST_SUITE_P(All, Pitfalls, testing::ValuesIn(all_methods), backend_label);
+
+constexpr double pi = std::numbers::pi;
+
+TEST_P(Pitfalls, APulseInAnInputIsNotSteppedOver) {
+  const Model model = scalar_model("-x + u", 1, "[inputs]\nu = {}");
+  for (const Input& pulse : {Input({0, 1, 1.05, 2}, {0, 20, 0}, Interpolation::hold),
+                             Input({0, 1, 1, 1.05, 1.05, 2}, {0, 0, 20, 20, 0, 0})}) {
+    EXPECT_NEAR(solve(model, 2, {}, {pulse}).states[0], 0.5125669289, 5e-9);
+  }
+}
+
+TEST_P(Pitfalls, APulseInAFormulaIsNotSteppedOver) {
+  EXPECT_NEAR(end_value("-x + if(1 < t < 1.05, 20, 0)", 1, 2), 0.5125669289, 5e-9);
+  EXPECT_NEAR(end_value("if(abs(t - 50) < 1e-3, 500, 0)", 0, 100), 1, 1e-8);
+  EXPECT_NEAR(end_value("if(t^2 - 100*t + 2500 < 1e-4, 50, 0)", 0, 100), 1, 1e-7);
+  EXPECT_NEAR(end_value("if(mod(t, 24) < 0.01, 100, 0)", 0, 230), 10, 1e-8);
+  EXPECT_NEAR(end_value("sin(t) > cos(1e-3)", 0, 20 * pi), 0.02, 1e-9);
+  EXPECT_NEAR(end_value("floor(t)", 0, 4.5), 8, 1e-8);
+  EXPECT_NEAR(end_value("max(0, 100 - 1e4*abs(t - 31))", 0, 100), 1, 1e-8);
+  EXPECT_NEAR(end_value("100*exp(-((t - 31)/0.01)^2)", 0, 100), std::sqrt(pi), 1e-7);
+  EXPECT_NEAR(end_value("tanh(1e3*(t - 31)) - tanh(1e3*(t - 31.5))", 0, 100), 1, 1e-7);
+}
+
+TEST_P(Pitfalls, APulseInAStateOrAnInputIsNotSteppedOver) {
+  const Model clock = parse_model(R"toml([states]
+    x = { initial = 0, rate = "if(abs(c - 31) < 0.01, 50, 0)" }
+    c = { initial = 0, rate = "1" })toml");
+  EXPECT_NEAR(solve(clock, 100).states[0], 1, 1e-7);
+  const Model gate = scalar_model("(u - 31)^2 < 1e-4", 0, "[inputs]\nu = {}");
+  EXPECT_NEAR(solve(gate, 1, {}, {Input({0, 1}, {0, 100})}).states[0], 2e-4, 1e-12);
+}
+
+TEST_P(Pitfalls, TheSystemIsNotCalledPastTheLastTime) {
+  const System system({.states = {{"x", 1}}}, [](double t, auto s, auto, auto, auto rate) {
+    if (t > 1e-4) throw std::out_of_range("past the table");
+    rate[0] = -s[0];
+  });
+  const auto tested = solver(system);
+  const Case problem = system.default_case();
+  EXPECT_THROW(tested->solve(problem, std::array{1.0}), std::out_of_range);
+  EXPECT_THROW(tested->solve(std::vector(5, problem), std::array{1.0}), std::out_of_range);
+  EXPECT_NEAR(tested->solve(problem, std::array{1e-4}, {.states = {0}}).states[0], std::exp(-1e-4),
+              1e-9);
+}
+
+TEST_P(Pitfalls, TheMomentOfASwitchHasASensitivity) {
+  const auto gradient = [&](const std::string& rate, double end) {
+    const Model model = scalar_model(rate, 0, "[parameters]\ntau = 1\nsigma = 1");
+    return solve(model, end, {.parameters = {0, 1}}).state_sensitivities;
+  };
+  const auto near = [](double value) { return DoubleNear(value, 1e-8); };
+  const double decay = std::exp(-1.0);
+  EXPECT_THAT(gradient("-x + if(t < tau, 1, 0)", 2), ElementsAre(near(decay), near(0)));
+  EXPECT_THAT(gradient("-x + (t > tau) + 3*(t >= sigma)", 2),
+              ElementsAre(near(-decay), near(-3 * decay)));
+  EXPECT_THAT(gradient("mod(t, tau) < sigma/2", 2.25), ElementsAre(near(-2), near(1)));
+  // x = tau + 3 (t - tau/sigma)
+  EXPECT_THAT(gradient("if(x < tau, sigma, 3)", 2), ElementsAre(near(-2), near(3)));
+}
+
+TEST_P(Pitfalls, EachHeldValueHasItsOwnSensitivity) {
+  const Model model = scalar_model("u", 0, "[inputs]\nu = {}");
+  const Input held({0, 1, 2, 3}, {2, 2, 5}, Interpolation::hold);
+  EXPECT_THAT(solve(model, 3, {.inputs = {0}}, {held}).state_sensitivities,
+              testing::AllOf(testing::SizeIs(3), testing::Each(DoubleNear(1, 1e-9))));
+}
+
+TEST_P(Pitfalls, LeavingARatesDomainIsNeverASilentNaN) {
+  const Trajectory result = solve(scalar_model("-sqrt(x)", 1), 3);
+  if (result.status.ok()) {
+    EXPECT_NEAR(result.states[0], 0, 1e-9);
+  } else {
+    EXPECT_NEAR(result.status.time, 2, 1e-3);
+    EXPECT_THAT(result.status.message, mentions("at t = ", "x = "));
+  }
+  EXPECT_NEAR(end_value("if(x > 0, -sqrt(x), 0)", 1, 3), 0, 1e-9);
+  EXPECT_NEAR(end_value("1 - sqrt(x)", 0, 60), 1, 1e-8);
+}
+
+TEST_P(Pitfalls, ASwitchOnAStateIsMetPromptly) {
+  const Trajectory result = solve(scalar_model("if(x > 0.25, 0, 0.1)", 0), 4, {.states = {0}});
+  EXPECT_NEAR(result.states[0], 0.25, 1e-12);
+  EXPECT_NEAR(result.state_sensitivities[0], 0, 1e-12);
+  EXPECT_LT(result.work.steps, 100);
+}
+
+TEST_P(Pitfalls, ChatteringEndsPromptlyWithTheCause) {
+  const Trajectory result = solve(scalar_model("if(x > 0, -1, 1)", 1), 4);
+  EXPECT_THAT(result.status.message, mentions("back and forth", "t = 1"));
+  EXPECT_LT(result.work.steps, 1000);
+}
+
+TEST_P(Pitfalls, AFailureIsPromptAndNamesTheTimeAndTheState) {
+  for (const char* rate : {"x^2", "log(2 - x)*0.001 + 1", "if(t > 1, sqrt(-x), 1)"}) {
+    const System system = scalar_model(rate, 1).system;
+    const Trajectory result =
+        solver(system, 1e-8)->solve(system.default_case(), std::array{0.5, 2.0});
+    EXPECT_NEAR(result.status.time, 1, 1e-2) << rate;
+    EXPECT_THAT(result.status.message, mentions("at t = ", "x = "));
+    EXPECT_EQ(result.reached, 1);
+    EXPECT_TRUE(std::isnan(result.states[1]));
+    EXPECT_LT(result.work.steps, 10000) << rate;
+  }
+}
+
+TEST_P(Pitfalls, AnInputThatEndsEarlyIsAnError) {
+  const Model model = scalar_model("u", 0, "[inputs]\nu = {}");
+  EXPECT_THAT(refusal([&] { solve(model, 7, {}, {Input({0, 5}, {1, 1})}); }),
+              mentions("'u'", "t = 5", "t = 7"));
+  EXPECT_THAT(refusal([&] { solve(model, 7, {}, {Input({2, 9}, {1, 1})}); }),
+              mentions("'u'", "t = 2", "t = 0"));
+}
+
+TEST_P(Pitfalls, AccuracyDoesNotDependOnUnits) {
+  const Model model = parse_model(R"toml([states]
+    big = { initial = 300, rate = "0" }
+    tiny = { initial = 0, rate = "1e-18*cos(5*t)" })toml");
+  const std::vector<Case> cases(40, model.system.default_case());
+  const auto tested = solver(model.system, 1e-8);
+  EXPECT_NEAR(tested->solve(cases[0], std::array{9.0}).states[1] * 5e18, std::sin(45.0), 1e-5);
+  EXPECT_NEAR(tested->solve(cases, std::array{9.0})[0].states[1] * 5e18, std::sin(45.0), 1e-5);
+}
+
+TEST_P(Pitfalls, TimeMayBeACalendarsSeconds) {
+  const System system = scalar_model("u - x", 0, "[inputs]\nu = {}").system;
+  constexpr double t0 = 1.8e9;
+  Case problem = system.default_case({Input({t0, t0 + 1, t0 + 2}, {1, 0}, Interpolation::hold)});
+  problem.t0 = t0;
+  const Trajectory result = solver(system, 1e-8)->solve(problem, std::array{t0 + 2});
+  EXPECT_NEAR(result.states[0], std::exp(-1.0) - std::exp(-2.0), 1e-6) << result.status.message;
+}
+
+}  // namespace
+}  // namespace odegraft

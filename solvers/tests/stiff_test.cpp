@@ -1,0 +1,127 @@
+#include <odegraft/core/file.hpp>
+#include <odegraft/core/trace.hpp>
+
+#include <nlohmann/json.hpp>
+
+#include <numbers>
+
+#include "backends.hpp"
+#include "cvode_linear.hpp"
+
+namespace odegraft {
+namespace {
+
+class Stiff : public BackendTest {};
+INSTANTIATE_TEST_SUITE_P(Implicit, Stiff,
+                         testing::Values(Method::automatic, Method::cvode_bdf, Method::rosenbrock),
+                         backend_label);
+
+TEST_P(Stiff, MatchesTheTestSetsReferenceSolutions) {
+  const auto references = nlohmann::json::parse(read_file(ODEGRAFT_MODELS "/stiff/reference.json"));
+  for (const auto& [name, reference] : references.items()) {
+    const System system = example_model("stiff/" + name).system;
+    const Trajectory result =
+        make_classical_solver(system, {.method = GetParam(), .rtol = 1e-11, .atol = 1e-22})
+            ->solve(system.default_case(), std::array{reference["t"].get<double>()});
+    ASSERT_TRUE(result.status.ok()) << name << ": " << result.status.message;
+    for (const auto& [state, value] : reference["state"].items()) {
+      EXPECT_NEAR(result.states[*system.find_state(state)] / value.get<double>(), 1, 1e-6)
+          << name << ", " << state;
+    }
+  }
+}
+
+TEST_P(Stiff, TakesFewStepsWithSensitivitiesAndInBatches) {
+  const System system = example_model("robertson").system;
+  const std::array times{100.0};
+  const auto tested = solver(system, 1e-8);
+  std::vector<Case> cases(40, system.default_case());
+  cases[0].parameters[0] *= 1 + 1e-3;
+  cases[1].parameters[0] *= 1 - 1e-3;
+  const std::vector<Trajectory> batch = tested->solve(cases, times);
+  const Trajectory result = tested->solve(cases[2], times, {.parameters = {0}});
+  EXPECT_NEAR(result.sensitivities(0, 0)[0], (batch[0].states[0] - batch[1].states[0]) / 8e-5,
+              5e-3);
+  EXPECT_LT(result.work.steps, 2000);
+  EXPECT_LT(batch[0].work.steps, 1000);
+}
+
+TEST(Automatic, StaysExplicitWhileItCan) {
+  const System system = example_model("damped_pendulum").system;
+  for (const double rtol : {1e-3, 1e-8, 1e-12}) {
+    const auto solver = make_classical_solver(system, {.rtol = rtol});
+    EXPECT_EQ(solver->solve(system.default_case(), std::array{100.0}).work.jacobians, 0) << rtol;
+  }
+}
+
+TEST(Automatic, TurnsImplicitWhenTheProblemTurnsStiff) {
+  // x = cos t whatever the stiffness, which starts at 1 and ends at 5e8.
+  const System system = scalar_model("-exp(t)*(x - cos(t)) - sin(t)", 1).system;
+  const Trajectory result =
+      make_classical_solver(system)->solve(system.default_case(), std::array{20.0});
+  EXPECT_NEAR(result.states[0], std::cos(20.0), 1e-6);
+  EXPECT_LT(result.work.steps, 2000);
+}
+
+// Diffusion along a rod, or round a ring, from a sine wave that is one of its modes.
+// With `coupling`, every point also feels the mean, which is zero on the ring.
+struct Diffusion {
+  std::size_t n;
+  bool ring;
+  double coupling = 0;
+
+  [[nodiscard]] double angle() const {
+    return std::numbers::pi *
+           (ring ? 2.0 / static_cast<double>(n) : 1.0 / static_cast<double>(n + 1));
+  }
+  [[nodiscard]] double conductance() const { return 1 / (2 - 2 * std::cos(angle())); }
+
+  template <class T>
+  void operator()(T, std::span<const T> s, std::span<const T> p, std::span<const T>,
+                  std::span<T> rate) const {
+    T sum = 0;
+    for (const T& x : s) sum += x;
+    for (std::size_t i = 0; i < n; ++i) {
+      const T left = i > 0 || ring ? s[(i + n - 1) % n] : T(0);
+      const T right = i + 1 < n || ring ? s[(i + 1) % n] : T(0);
+      rate[i] = p[0] * conductance() * (left - 2 * s[i] + right) - coupling * sum;
+    }
+  }
+
+  [[nodiscard]] System system() const {
+    Signature signature{.parameters = {{"k", 1}}};
+    for (std::size_t i = 1; i <= n; ++i) {
+      signature.states.push_back(
+          {"s" + std::to_string(i), std::sin(angle() * static_cast<double>(i))});
+    }
+    return trace(signature, *this);
+  }
+};
+
+TEST(LinearSolvers, FollowFromSizeAndSparsityAndGiveTheExactDecay) {
+  const std::vector<std::pair<System, LinearSolver>> systems{
+      {Diffusion{30, true}.system(), LinearSolver::dense},
+      {Diffusion{3000, false}.system(), LinearSolver::banded},
+      {Diffusion{600, true}.system(), LinearSolver::krylov},
+      {Diffusion{1600, true, 1e-3}.system(), LinearSolver::krylov},
+      {hide(Diffusion{30, true}.system()), LinearSolver::dense},
+      {hide(Diffusion{600, false}.system(), 1), LinearSolver::banded},
+      {hide(Diffusion{510, true}.system()), LinearSolver::krylov}};
+  for (const auto& [system, expected] : systems) {
+    const std::size_t n = system.layout().states;
+    SCOPED_TRACE(n);
+    Field field(system);
+    EXPECT_EQ(choose_linear_solver(field), expected);
+    const Trajectory result =
+        make_classical_solver(system, {.rtol = 1e-7, .atol = 1e-8})
+            ->solve(system.default_case(), std::array{0.2}, {.parameters = {0}});
+    ASSERT_TRUE(result.status.ok()) << result.status.message;
+    const double exact = system.signature().states[n / 4].initial * std::exp(-0.2);
+    EXPECT_NEAR(result.states[n / 4], exact, 1e-5);
+    EXPECT_NEAR(result.sensitivities(0, n / 4)[0], -0.2 * exact, 1e-5);
+    EXPECT_LT(result.work.steps, 2000);
+  }
+}
+
+}  // namespace
+}  // namespace odegraft
