@@ -1,0 +1,87 @@
+#include "descent.hpp"
+
+#include <odegraft/core/parallel.hpp>
+
+#include "cost.hpp"
+
+namespace odegraft {
+namespace {
+
+constexpr std::size_t blocks_per_part = 2;
+
+void add_to(Matrix& sum, const Matrix& part) {
+  std::ranges::transform(sum.all(), part.all(), sum[0], std::plus());
+}
+
+}  // namespace
+
+Descent::Descent(const System& system, FlowMap& map, const Collocation& nodes,
+                 const Settings& settings)
+    : map_(map),
+      nodes_(nodes),
+      settings_(settings),
+      parts_(settings.blocks / blocks_per_part, Gradient(map, nodes.size())),
+      batch_(settings.blocks) {
+  settings_.threads = std::min(thread_count(settings.threads), parts_.size());
+  while (losses_.size() < settings_.threads)
+    losses_.emplace_back(system, map, nodes, settings.physics);
+  for (const Matrix& layer : map.branch.layers) optimizers_.emplace_back(layer, settings.optimizer);
+  if (map.trunk.network) {
+    for (const Matrix& layer : map.trunk.network->layers)
+      optimizers_.emplace_back(layer, settings.optimizer);
+  }
+  map.trunk.evaluate(nodes.times, trunk_);
+}
+
+double Descent::cost() const {
+  double products = 0;
+  for (const Matrix& layer : map_.branch.layers) {
+    products += Optimizer::cost(layer, settings_.optimizer) * (map_.trunk.network ? 4 : 1);
+  }
+  return cost::training_step + products * cost::multiply_add +
+         static_cast<double>(batch_.size() * lanes) * losses_[0].cost();
+}
+
+double Descent::step(const Pool& pool, Random& random, double rate, double last_share) {
+  for (const TrainingBlock*& block : batch_) block = &pool.pick(random);
+  parallel_for(parts_.size(), settings_.threads, [&](std::size_t part, std::size_t thread) {
+    parts_[part].clear();
+    for (std::size_t b = 0; b < blocks_per_part; ++b) {
+      losses_[thread].add(*batch_[part * blocks_per_part + b], trunk_, parts_[part]);
+    }
+  });
+  std::vector<Matrix>& layers = map_.branch.layers;
+  // The last layer is the costliest, so it starts first.
+  parallel_for(layers.size(), settings_.threads, [&](std::size_t task, std::size_t) {
+    const std::size_t l = layers.size() - 1 - task;
+    for (std::size_t part = 1; part < parts_.size(); ++part)
+      add_to(parts_[0].layers[l], parts_[part].layers[l]);
+    optimizers_[l].step(layers[l], parts_[0].layers[l], rate * (task == 0 ? last_share : 1));
+  });
+  if (map_.trunk.network) update_trunk(rate);
+
+  double loss = 0;
+  for (const Gradient& part : parts_) loss += part.loss;
+  return loss / static_cast<double>(batch_.size() * lanes);
+}
+
+void Descent::update_trunk(double rate) {
+  Network& network = *map_.trunk.network;
+  for (std::size_t part = 1; part < parts_.size(); ++part)
+    add_to(parts_[0].trunk, parts_[part].trunk);
+  std::vector<Matrix> gradient;
+  gradient.reserve(network.layers.size());
+  for (const Matrix& layer : network.layers) gradient.emplace_back(layer.rows(), layer.columns());
+  TrunkPass pass(network);
+  for (std::size_t first = 0; first < nodes_.size(); first += lanes) {
+    const auto taus = std::span(nodes_.taus).subspan(first, std::min(lanes, nodes_.size() - first));
+    pass.forward(taus, first, trunk_, nullptr);
+    pass.backward(taus, first, parts_[0].trunk, gradient);
+  }
+  parallel_for(gradient.size(), settings_.threads, [&](std::size_t l, std::size_t) {
+    optimizers_[map_.branch.layers.size() + l].step(network.layers[l], gradient[l], rate);
+  });
+  map_.trunk.evaluate(nodes_.times, trunk_);
+}
+
+}  // namespace odegraft

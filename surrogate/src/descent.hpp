@@ -1,0 +1,43 @@
+#pragma once
+
+#include "loss.hpp"
+#include "optimizer.hpp"
+
+namespace odegraft {
+
+/// Stochastic gradient steps on a flow map whose shape stays the same.
+///
+/// A batch is cut into a fixed number of parts, whose gradients are added in a fixed order, so the
+/// weights do not depend on the number of threads.
+class Descent {
+ public:
+  struct Settings {
+    OptimizerKind optimizer;
+    bool physics;
+    std::size_t blocks;  ///< In a batch.
+    std::size_t threads;
+  };
+
+  /// The map and the nodes must outlive it.
+  Descent(const System& system, FlowMap& map, const Collocation& nodes, const Settings& settings);
+
+  /// Returns the batch's mean loss. The last layer's rate is `rate * last_share`.
+  double step(const Pool& pool, Random& random, double rate, double last_share);
+
+  /// Of one step, in the unit of cost.hpp.
+  [[nodiscard]] double cost() const;
+
+ private:
+  void update_trunk(double rate);
+
+  FlowMap& map_;
+  const Collocation& nodes_;
+  Settings settings_;
+  Matrix trunk_;
+  std::vector<Loss> losses_;  // One per thread.
+  std::vector<Gradient> parts_;
+  std::vector<const TrainingBlock*> batch_;
+  std::vector<Optimizer> optimizers_;  // The branch's layers, then a learned trunk's.
+};
+
+}  // namespace odegraft

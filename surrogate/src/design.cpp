@@ -1,0 +1,193 @@
+#include "design.hpp"
+
+#include <cmath>
+#include <numeric>
+
+#include "collocation.hpp"
+#include "linear_algebra.hpp"
+
+namespace odegraft {
+namespace {
+
+constexpr std::size_t least_trunk_size = 4;
+constexpr std::size_t most_trunk_size = 40;
+constexpr std::size_t most_coefficients = 1200;
+constexpr std::size_t most_outputs = 144;
+
+// The errors left by trunks of each size on one clock.
+struct ClockTrial {
+  Clock clock;
+  std::vector<double> errors;  // By size.
+
+  // Kinks in an input set a floor that more functions barely lower.
+  [[nodiscard]] std::size_t size_for(double tolerance) const {
+    const double enough = std::max(tolerance, 1.5 * errors.back());
+    const auto size =
+        std::ranges::find_if(errors, [&](double e) { return e <= enough; }) - errors.begin();
+    return std::clamp<std::size_t>(size, least_trunk_size, most_trunk_size);
+  }
+};
+
+// The columns of `functions`, made orthonormal in turn by Gram and Schmidt.
+DoubleMatrix orthonormal_rows(const DoubleMatrix& functions) {
+  DoubleMatrix rows = transposed(functions);
+  const std::size_t length = rows.columns();
+  for (std::size_t k = 0; k < rows.rows(); ++k) {
+    for (std::size_t j = 0; j <= k; ++j) {
+      const double overlap = std::inner_product(rows[j], rows[j] + length, rows[k], 0.0);
+      for (std::size_t q = 0; q < length; ++q) {
+        rows[k][q] = j < k ? rows[k][q] - overlap * rows[j][q] : rows[k][q] / std::sqrt(overlap);
+      }
+    }
+  }
+  return rows;
+}
+
+ClockTrial try_clock(const Clock& clock, ExampleSource& source) {
+  constexpr std::size_t cases = 32;
+  const Collocation nodes(clock, 2 * most_trunk_size);
+  const Examples examples = source.draw(cases, nodes.times, ExampleSource::Use::testing);
+  const std::vector<double> sizes = typical_sizes(examples.solutions);
+  const std::size_t n = sizes.size();
+  const auto changes = tabulate<double>(nodes.size(), examples.size() * n, [&](auto q, auto j) {
+    return examples.change(j / n, q, j % n) / sizes[j % n];
+  });
+  const DoubleMatrix parts =
+      orthonormal_rows(integrated_legendre(nodes.taus, nodes.size())) * changes;
+  ClockTrial trial{clock, std::vector<double>(most_trunk_size + 1)};
+  double tail = 0;
+  for (std::size_t k = nodes.size(); k-- > 0;) {
+    tail = std::inner_product(parts[k], parts[k] + parts.columns(), parts[k], tail);
+    if (k > most_trunk_size) continue;
+    trial.errors[k] = std::sqrt(tail / static_cast<double>(nodes.size() * parts.columns()));
+  }
+  return trial;
+}
+
+// Plain time, unless a logarithmic clock is clearly better.
+ClockTrial choose_clock(ExampleSource& source, double tolerance) {
+  constexpr int most_decades = 12;
+  constexpr std::size_t small_trunk = 16;
+  const double window = source.domain().window;
+  // Ten more functions are worth a tenfold fall in the error.
+  const auto badness = [&](const ClockTrial& x) {
+    const std::size_t size = x.size_for(tolerance);
+    return static_cast<double>(size) + 10 * std::log10(std::max(x.errors[size], tolerance)) +
+           (x.clock.knee > 0 ? 4 : 0);
+  };
+  ClockTrial best = try_clock({window}, source);
+  for (int decade = 1; decade <= most_decades && best.size_for(tolerance) > small_trunk; ++decade) {
+    ClockTrial trial = try_clock({window, window * std::pow(10, -decade)}, source);
+    if (badness(trial) < badness(best)) {
+      best = std::move(trial);
+    } else if (best.errors.back() < 1e-3 && badness(trial) > badness(best) + 5) {
+      break;
+    }
+  }
+  return best;
+}
+
+// The directions in which the scaled states move, strongest first.
+Components state_directions(const Examples& examples, std::span<const double> sizes,
+                            double tolerance) {
+  constexpr std::size_t most_snapshots = 4096;
+  constexpr std::size_t most_modes = 256;
+  const std::size_t n = sizes.size();
+  const std::size_t nodes = examples.solutions[0].rows - 1;
+  const std::size_t count = std::min(n > 1000 ? 1024 : most_snapshots, examples.size() * nodes);
+  const auto snapshots = tabulate<double>(count, n, [&](std::size_t i, std::size_t j) {
+    return examples.change(i % examples.size(), (i + i / examples.size() * 7) % nodes, j) /
+           sizes[j];
+  });
+  // A small system keeps every direction in which it moves at all.
+  return principal_components(snapshots, n <= 8 ? 0 : tolerance * std::sqrt(static_cast<double>(n)),
+                              most_modes);
+}
+
+// The branch's outputs weigh the principal components of the examples' trunk coefficients.
+Matrix design_mixing(const FlowMap& map, const Examples& examples, const Collocation& nodes,
+                     double tolerance) {
+  const std::size_t size = map.trunk.size;
+  const std::size_t modes = map.modes();
+  const DoubleMatrix trunk = integrated_legendre(nodes.taus, size);
+  const auto root_weight = [&](std::size_t q) { return std::sqrt(nodes.weights[q]); };
+  const auto weighted = tabulate<double>(
+      nodes.size(), size, [&](auto q, auto k) { return root_weight(q) * trunk[q][k]; });
+  const DoubleMatrix orthonormal = orthonormal_rows(weighted);
+  const auto analysis = tabulate<double>(
+      size, nodes.size(), [&](auto k, auto q) { return orthonormal[k][q] * root_weight(q); });
+
+  const DoubleMatrix reduction = reduction_of(map);
+  DoubleMatrix samples(examples.size(), size * modes);
+  for (std::size_t i = 0; i < examples.size(); ++i) {
+    const DoubleMatrix parts = analysis * reduced_change(examples, i, reduction);
+    for (std::size_t k = 0; k < size; ++k) std::copy_n(parts[k], modes, samples[i] + k * modes);
+  }
+  const Components components = principal_components(
+      samples, tolerance / 3 * std::sqrt(static_cast<double>(map.sizes.size())), most_outputs);
+  const DoubleMatrix synthesis = least_squares(weighted, transposed(orthonormal));
+  return tabulate<float>(size * modes, components.deviations.size(), [&](auto row, auto output) {
+    double sum = 0;
+    for (std::size_t k = 0; k < size; ++k) {
+      sum += synthesis[row / modes][k] * components.directions[output][k * modes + row % modes];
+    }
+    // Halfway to whitening: weak outputs get less of the optimiser's noise, yet can still grow.
+    return sum * std::sqrt(components.deviations[output] * components.deviations[0]);
+  });
+}
+
+}  // namespace
+
+DoubleMatrix reduction_of(const FlowMap& map) {
+  return tabulate<double>(map.modes(), map.sizes.size(), [&](std::size_t j, std::size_t i) {
+    return map.basis[i][j] / map.sizes[i] / map.sizes[i];
+  });
+}
+
+DoubleMatrix reduced_change(const Examples& examples, std::size_t i,
+                            const DoubleMatrix& reduction) {
+  return tabulate<double>(examples.solutions[i].rows - 1, reduction.columns(),
+                          [&](auto q, auto state) { return examples.change(i, q, state); }) *
+         transposed(reduction);
+}
+
+FlowMap design_flow_map(ExampleSource& source, const TrainOptions& options) {
+  constexpr std::size_t pilot_cases = 768;
+  constexpr std::size_t encoder_cases = 2048;
+  const System& system = source.system();
+  const double n = static_cast<double>(system.layout().states);
+  double tolerance = options.target_error / 4;
+  const ClockTrial clock = choose_clock(source, tolerance);
+
+  FlowMap map{system.signature().name, system.fingerprint(), source.domain()};
+  const Examples unsolved = source.draw(encoder_cases, {}, ExampleSource::Use::training);
+  map.encoder =
+      design_encoder(system, map.domain, unsolved.starts(), tolerance, clock.clock.knee > 0);
+
+  const Collocation nodes(clock.clock, nodes_for(clock.size_for(tolerance)));
+  const Examples examples = source.draw(pilot_cases, nodes.times, ExampleSource::Use::training);
+  map.sizes = typical_sizes(examples.solutions);
+  const Components directions = state_directions(examples, map.sizes, tolerance);
+
+  // A rich field cannot be held to the target. Space and time then give up accuracy together.
+  std::size_t modes = directions.deviations.size();
+  for (double lost = 0; modes * clock.size_for(tolerance) > most_coefficients; --modes) {
+    lost += std::pow(directions.deviations[modes - 1], 2) / n;
+    tolerance = std::max(tolerance, std::sqrt(lost));
+  }
+  map.trunk = {clock.clock, clock.size_for(tolerance)};
+  map.basis = tabulate<double>(map.sizes.size(), modes, [&](std::size_t i, std::size_t j) {
+    return map.sizes[i] * directions.directions[j][i];
+  });
+  const std::size_t coefficients = map.trunk.size * modes;
+  map.mixing =
+      options.trunk == TrunkKind::learned
+          ? tabulate<float>(coefficients, coefficients,
+                            [&](auto i, auto j) { return i == j ? directions.deviations[0] : 0; })
+          : design_mixing(map, examples, nodes, tolerance);
+  Random unused(0);
+  map.branch = Network::make(map.encoder.features(), 0, 0, map.mixing.columns(), unused);
+  return map;
+}
+
+}  // namespace odegraft

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <odegraft/core/system.hpp>
+
+#include <array>
+#include <span>
+
+#include "matrix.hpp"
+
+namespace odegraft {
+
+/// One implicit Euler step of the error's equation, e = (I - h J)^-1 (e + h (s' - f)), for a block
+/// of lanes. The rates, their Jacobian and its sparse elimination are all one tape.
+///
+/// An input's roughness r enters twice: f is the mean of its values at u - r and u + r, and half
+/// their difference, filtered in the same way, is added to the size of e but not carried on.
+class ErrorStep {
+ public:
+  /// Errors are measured in units of `sizes`. The system must outlive it.
+  ErrorStep(const System& system, std::span<const double> sizes);
+
+  // Rows of lanes to fill: the parameters before begin(), and the others before each run().
+  double* parameter(std::size_t i) { return tape_.variable(layout_.parameter(i)); }
+  double* time() { return tape_.variable(Layout::time); }
+  double* states() { return tape_.variable(Layout::state(0)); }
+  double* input(std::size_t i) { return tape_.variable(layout_.input(i)); }
+  double* slopes() { return tape_.variable(at_.slopes); }
+  double* roughness(std::size_t i) { return tape_.variable(at_.roughness + i); }
+
+  /// Starts from no error. An opaque system is called for the `active` lanes only.
+  void begin(const std::array<bool, lanes>& active);
+  void run(double h);
+  /// The largest error since begin().
+  [[nodiscard]] const double* worst() const { return tape_.result(layout_.states); }
+
+ private:
+  // Where the tape's variables start, after the system's own. The last three hold what an opaque
+  // system has no formulas for.
+  struct Variables {
+    std::size_t slopes, roughness, step, errors, worst, rates, swings, jacobian, end;
+  };
+
+  [[nodiscard]] Tape compile(std::span<const double> sizes) const;
+  void call_opaque(std::size_t lane);
+
+  const System& system_;
+  Layout layout_;
+  std::size_t band_;  // How far from the diagonal an opaque system's Jacobian is taken.
+  Variables at_;
+  LaneEvaluator tape_;
+  std::span<const double> sizes_;
+  std::array<bool, lanes> active_{};
+  std::vector<double> point_, rates_, above_, below_;
+};
+
+}  // namespace odegraft

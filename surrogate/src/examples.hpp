@@ -1,0 +1,52 @@
+#pragma once
+
+#include <odegraft/core/domain.hpp>
+#include <odegraft/core/solver.hpp>
+
+#include <span>
+#include <vector>
+
+#include "encoder.hpp"
+
+namespace odegraft {
+
+/// Cases with their solutions, whose first row is the start.
+struct Examples {
+  std::vector<Case> cases;
+  std::vector<Trajectory> solutions;
+
+  [[nodiscard]] std::size_t size() const { return cases.size(); }
+  [[nodiscard]] std::vector<Start> starts() const;
+  /// Solution i's change since its start, at row + 1.
+  [[nodiscard]] double change(std::size_t i, std::size_t row, std::size_t state) const {
+    return solutions[i].value(row + 1, state) - solutions[i].states[state];
+  }
+};
+
+/// Where training's cases and labels come from. It counts what they cost.
+class ExampleSource {
+ public:
+  ExampleSource(Solver& classical, const Domain& domain, std::uint64_t seed);
+
+  enum class Use { training, testing };
+
+  /// Fresh cases, solved at `offsets` after their start. Those that fail are left out, and if
+  /// most do it throws InputError.
+  Examples draw(std::size_t count, std::span<const double> offsets, Use use);
+
+  [[nodiscard]] const System& system() const { return classical_.system(); }
+  [[nodiscard]] const Domain& domain() const { return domain_; }
+  [[nodiscard]] std::size_t threads() const { return classical_.threads(); }
+  /// In the unit of cost.hpp.
+  [[nodiscard]] double cost() const { return cost_; }
+
+ private:
+  Solver& classical_;
+  const Domain& domain_;
+  CaseSampler sampler_;
+  std::uint64_t seed_;
+  std::uint64_t drawn_ = 0;
+  double cost_ = 0;
+};
+
+}  // namespace odegraft

@@ -1,0 +1,142 @@
+#include "guard.hpp"
+
+#include <cmath>
+#include <numbers>
+#include <utility>
+
+namespace odegraft {
+namespace {
+
+// Of an input over a cell mapped to [-1, 1]: its first three Legendre coefficients and its mean
+// square, exact for straight pieces.
+struct Moments {
+  double mean = 0, slope = 0, curve = 0, square = 0;
+
+  // A piece that goes from (a, u) to (b, v).
+  void add(double a, double b, double u, double v) {
+    const double share = (b - a) / 2;
+    const double x = (a + b) / 2;
+    const double value = (u + v) / 2;
+    const double dx = b - a;
+    const double du = v - u;
+    constexpr double twelfth = 1.0 / 12;
+    mean += share * value;
+    slope += share * 3 * (value * x + du * dx * twelfth);
+    curve += share * 2.5 * (value * (3 * x * x + dx * dx / 4 - 1) + x * dx * du / 2);
+    square += share * (value * value + du * du * twelfth);
+  }
+
+  // The root mean square of what a parabola leaves out. Two Gauss points feel a parabola's effect.
+  [[nodiscard]] double roughness() const {
+    return std::sqrt(std::max(0.0, square - mean * mean - slope * slope / 3 - curve * curve / 5));
+  }
+};
+
+std::size_t cell_count(const FlowMap& map) {
+  constexpr std::size_t least = 8;
+  constexpr std::size_t least_with_inputs = 24;
+  // The error wiggles about as often as the last trunk function does.
+  return std::max(map.trunk.size / 2, map.encoder.inputs.empty() ? least : least_with_inputs);
+}
+
+}  // namespace
+
+Guard::Guard(const FlowMap& map, const System& system)
+    : map_(map),
+      layout_(system.layout()),
+      step_(system, map.sizes),
+      cells_(cell_count(map)),
+      edges_(cells_ + 1),
+      nodes_(2 * cells_),
+      starts_(layout_.states, lanes),
+      states_(nodes_.size() * layout_.states, lanes),
+      inputs_(layout_.inputs, DoubleMatrix(nodes_.size(), lanes)),
+      roughness_(layout_.inputs, DoubleMatrix(cells_, lanes)) {}
+
+// Cells are somewhat narrower at both ends, where polynomials vary fastest.
+void Guard::lay_grid(double duration) {
+  if (std::exchange(duration_, duration) == duration) return;
+  const Clock& clock = map_.trunk.clock;
+  for (std::size_t c = 0; c < cells_; ++c) {
+    const double x = static_cast<double>(c) / static_cast<double>(cells_);
+    const double crowded = std::pow(std::sin(x * std::numbers::pi / 2), 2);
+    edges_[c] = clock.time(clock.tau(duration) * (x + crowded) / 2);
+  }
+  edges_.back() = duration;
+  for (std::size_t j = 0; j < nodes_.size(); ++j) {
+    const double gauss = (j % 2 == 0 ? -1 : 1) * std::numbers::inv_sqrt3;
+    nodes_[j] = std::lerp(edges_[j / 2], edges_[j / 2 + 1], (1 + gauss) / 2);
+  }
+  map_.trunk.evaluate(nodes_, values_, &slopes_);
+}
+
+// Says whether the input keeps to the values seen in training.
+bool Guard::summarize_input(std::size_t input, const Start& start, std::size_t lane) {
+  const Input& u = start.inputs[input];
+  Input::Piece piece = u.piece(start.time);
+  double low = piece(start.time);
+  double high = low;
+  for (std::size_t c = 0; c < cells_; ++c) {
+    const double from = start.time + edges_[c];
+    const double to = start.time + edges_[c + 1];
+    const double stretch = 2 / (to - from);
+    const double base = piece(from);  // Subtracted, so that a large mean costs no precision.
+    Moments moments;
+    for (double t = from; t < to;) {
+      if (piece.end <= t) piece = u.piece(t, piece.index);
+      const double next = std::min(piece.end, to);
+      const double left = piece(t);
+      const double right = piece(next);
+      moments.add((t - from) * stretch - 1, (next - from) * stretch - 1, left - base, right - base);
+      low = std::min({low, left, right});
+      high = std::max({high, left, right});
+      t = next;
+    }
+    inputs_[input][2 * c][lane] = base + moments.mean - moments.slope * std::numbers::inv_sqrt3;
+    inputs_[input][2 * c + 1][lane] = base + moments.mean + moments.slope * std::numbers::inv_sqrt3;
+    roughness_[input][c][lane] = moments.roughness();
+  }
+  return low >= map_.encoder.inputs[input].low && high <= map_.encoder.inputs[input].high;
+}
+
+const std::array<double, lanes>& Guard::estimate(std::span<const Start> starts, double duration,
+                                                 WindowBlock& block) {
+  lay_grid(duration);
+  for (std::size_t l = 0; l < starts.size(); ++l) {
+    const Start& start = starts[l];
+    times_[l] = start.time;
+    for (std::size_t i = 0; i < layout_.states; ++i) starts_[i][l] = start.state[i];
+    for (std::size_t i = 0; i < layout_.parameters; ++i)
+      step_.parameter(i)[l] = start.parameters[i];
+    bool inside = map_.encoder.within_limits(start);
+    for (std::size_t i = 0; i < layout_.inputs; ++i) inside &= summarize_input(i, start, l);
+    worst_[l] = inside ? 0 : infinity;
+  }
+  std::array<bool, lanes> active{};
+  for (std::size_t l = 0; l < starts.size(); ++l) active[l] = worst_[l] == 0;
+  if (std::ranges::count(active, true) == 0) return worst_;
+
+  step_.begin(active);
+  const std::span<const double> initial = starts_.all();
+  block.for_each_change(values_, 0, nodes_.size(), [&](std::size_t j, const DoubleMatrix& change) {
+    std::ranges::transform(initial, change.all(), states_[j * layout_.states], std::plus());
+  });
+  block.for_each_change(slopes_, 0, nodes_.size(),
+                        [&](std::size_t j, const DoubleMatrix& slopes) { step(j, slopes); });
+  for (std::size_t l = 0; l < starts.size(); ++l) worst_[l] += map_.guard_factor * step_.worst()[l];
+  return worst_;
+}
+
+void Guard::step(std::size_t node, const DoubleMatrix& slopes) {
+  const std::size_t cell = node / 2;
+  for (std::size_t l = 0; l < lanes; ++l) step_.time()[l] = times_[l] + nodes_[node];
+  std::copy_n(states_[node * layout_.states], layout_.states * lanes, step_.states());
+  std::ranges::copy(slopes.all(), step_.slopes());
+  for (std::size_t i = 0; i < layout_.inputs; ++i) {
+    std::copy_n(inputs_[i][node], lanes, step_.input(i));
+    std::copy_n(roughness_[i][cell], lanes, step_.roughness(i));
+  }
+  step_.run((edges_[cell + 1] - edges_[cell]) / 2);
+}
+
+}  // namespace odegraft

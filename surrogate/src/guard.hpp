@@ -1,0 +1,46 @@
+#pragma once
+
+#include <array>
+
+#include "error_step.hpp"
+#include "flow_map.hpp"
+
+namespace odegraft {
+
+/// Estimates a surrogate's error over a window from the equation alone. One per thread.
+///
+/// The error obeys e' = J e + d, where d = s' - f(s, u) is the defect of the network's answer.
+/// The window is cut into cells, and that equation is stepped across their Gauss points by
+/// implicit Euler, which stays honest when J is stiff. The inputs are the true ones, not their
+/// sensor values: each cell's exact mean and slope, and the size of what those leave out.
+class Guard {
+ public:
+  /// Both must outlive it.
+  Guard(const FlowMap& map, const System& system);
+
+  /// For each start that `block` has begun: the largest error within `duration`, relative to each
+  /// state's typical size. It is infinite outside the training domain, and may be NaN.
+  const std::array<double, lanes>& estimate(std::span<const Start> starts, double duration,
+                                            WindowBlock& block);
+
+ private:
+  void lay_grid(double duration);
+  bool summarize_input(std::size_t input, const Start& start, std::size_t lane);
+  void step(std::size_t node, const DoubleMatrix& slopes);
+
+  const FlowMap& map_;
+  Layout layout_;
+  ErrorStep step_;
+
+  double duration_ = -1;
+  std::size_t cells_;
+  std::vector<double> edges_, nodes_;
+  Matrix values_, slopes_;
+
+  std::array<double, lanes> times_{}, worst_{};
+  DoubleMatrix starts_;                           // [state][lane]
+  DoubleMatrix states_;                           // [node * states + state][lane]
+  std::vector<DoubleMatrix> inputs_, roughness_;  // [node][lane] and [cell][lane]
+};
+
+}  // namespace odegraft

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <vector>
+
+#include "matrix.hpp"
+
+// Factorisations, by Eigen, and the double-precision products that set up a surrogate.
+
+namespace odegraft {
+
+template <class To, class From>
+BasicMatrix<To> converted(const BasicMatrix<From>& from) {
+  BasicMatrix<To> to(from.rows(), from.columns());
+  std::ranges::transform(from.all(), to.all().begin(), [](From x) { return static_cast<To>(x); });
+  return to;
+}
+
+/// A matrix with the entries entry(i, j).
+template <class T, class Entry>
+BasicMatrix<T> tabulate(std::size_t rows, std::size_t columns, const Entry& entry) {
+  BasicMatrix<T> result(rows, columns);
+  for (std::size_t i = 0; i < rows; ++i) {
+    for (std::size_t j = 0; j < columns; ++j) result[i][j] = static_cast<T>(entry(i, j));
+  }
+  return result;
+}
+
+DoubleMatrix operator*(const DoubleMatrix& a, const DoubleMatrix& b);
+DoubleMatrix transposed(const DoubleMatrix& a);
+
+/// The x that minimises |a x - b|, for `a` of full column rank.
+DoubleMatrix least_squares(const DoubleMatrix& a, const DoubleMatrix& b);
+
+struct Components {
+  DoubleMatrix directions;         ///< Orthonormal rows, the strongest first.
+  std::vector<double> deviations;  ///< The samples' root mean square along each.
+};
+
+/// The fewest principal components of the rows of `samples`, about zero, that leave out a root
+/// mean square norm of at most `remainder`; at least one, and at most `most`.
+Components principal_components(const DoubleMatrix& samples, double remainder, std::size_t most);
+
+/// Replaces the columns of a square matrix by orthonormal ones, with the same nested spans.
+void orthonormalize(Matrix& columns);
+
+/// A symmetric matrix's eigenvectors as columns, the largest eigenvalue's first.
+Matrix eigenvectors(const Matrix& symmetric);
+
+}  // namespace odegraft

@@ -1,0 +1,82 @@
+#include "pool.hpp"
+
+#include <odegraft/core/parallel.hpp>
+
+#include "design.hpp"
+#include "kernels.hpp"
+#include "linear_algebra.hpp"
+
+namespace odegraft {
+
+Pool::Pool(ExampleSource& source, const FlowMap& map, const Collocation& nodes, bool labels,
+           bool physics)
+    : source_(source),
+      map_(map),
+      nodes_(nodes),
+      labels_(labels),
+      physics_(physics),
+      reduction_(reduction_of(map)) {
+  for (const Encoder::Sensors& sensors : map.encoder.inputs) {
+    if (physics) input_projections_.push_back(nodes.input_projection(map.trunk.clock, sensors));
+  }
+}
+
+void Pool::grow(double budget, std::size_t most) {
+  constexpr std::size_t cases_at_once = 1024;
+  constexpr std::size_t most_bytes = std::size_t{1} << 29;
+  const Layout& layout = source_.system().layout();
+  const std::size_t bytes_per_case =
+      sizeof(float) * (map_.encoder.features() + (labels_ ? nodes_.size() * map_.modes() : 0)) +
+      sizeof(double) * (physics_ ? layout.input(0) + layout.inputs * nodes_.size() : 0) + 1;
+  most = std::min(most, most_bytes / bytes_per_case);
+
+  std::vector<FeatureBlock> encoders(thread_count(source_.threads()),
+                                     FeatureBlock(map_.encoder, map_.window()));
+  const double limit = source_.cost() + budget;
+  while (blocks_.empty() || (source_.cost() < limit && size() < most)) {
+    const Examples examples =
+        source_.draw(cases_at_once, labels_ ? nodes_.times : std::span<const double>(),
+                     ExampleSource::Use::training);
+    const std::vector<Start> starts = examples.starts();
+    const std::size_t old = blocks_.size();
+    blocks_.resize(old + examples.size() / lanes);
+    parallel_for(blocks_.size() - old, encoders.size(), [&](std::size_t b, std::size_t thread) {
+      blocks_[old + b] = prepare(examples, std::span(starts).subspan(b * lanes, lanes), b * lanes,
+                                 encoders[thread]);
+    });
+  }
+}
+
+TrainingBlock Pool::prepare(const Examples& examples, std::span<const Start> starts,
+                            std::size_t first, FeatureBlock& encoder) const {
+  const Layout& layout = source_.system().layout();
+  TrainingBlock block{Matrix(map_.encoder.features(), lanes)};
+  encoder.encode(starts, block.features[0]);
+  if (labels_) {
+    block.labels = Matrix(nodes_.size(), map_.modes() * lanes);
+    DoubleMatrix change(layout.states, lanes);
+    DoubleMatrix reduced(map_.modes(), lanes);
+    for (std::size_t q = 0; q < nodes_.size(); ++q) {
+      for (std::size_t l = 0; l < lanes; ++l) {
+        for (std::size_t i = 0; i < layout.states; ++i)
+          change[i][l] = examples.change(first + l, q, i);
+      }
+      apply(reduction_, change[0], reduced[0]);
+      std::ranges::copy(reduced.all(), block.labels[q]);
+    }
+  }
+  if (!physics_) return block;
+
+  block.start = tabulate<double>(layout.input(0), lanes,
+                                 [&](auto v, auto l) { return starts[l].variable(v); });
+  block.inputs = DoubleMatrix(layout.inputs * nodes_.size(), lanes);
+  for (std::size_t i = 0; i < layout.inputs; ++i) {
+    const Encoder::Sensors& sensors = map_.encoder.inputs[i];
+    DoubleMatrix values = converted<double>(encoder.sensors(i));
+    for (double& u : values.all()) u = sensors.centre + sensors.scale * u;
+    apply(input_projections_[i], values[0], block.inputs[i * nodes_.size()]);
+  }
+  return block;
+}
+
+}  // namespace odegraft

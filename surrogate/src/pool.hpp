@@ -1,0 +1,47 @@
+#pragma once
+
+#include "collocation.hpp"
+#include "examples.hpp"
+
+namespace odegraft {
+
+/// One case in each lane, ready for the loss.
+struct TrainingBlock {
+  Matrix features;  ///< [feature][lane]
+  Matrix labels;    ///< [node][mode * lanes + lane]; empty without labels.
+  /// For the residual: the start's time, states and parameters as [variable][lane], and each
+  /// input at the nodes as [input * nodes + node][lane].
+  DoubleMatrix start, inputs;
+};
+
+/// The cases that training draws its batches from. Preparing a case costs more than a step on it,
+/// so they are used many times, and the pool grows with the network.
+class Pool {
+ public:
+  /// All must outlive it.
+  Pool(ExampleSource& source, const FlowMap& map, const Collocation& nodes, bool labels,
+       bool physics);
+
+  /// Adds cases until the source has cost `budget` more, there are `most` of them, or memory is
+  /// short; but always enough for a batch.
+  void grow(double budget, std::size_t most);
+
+  [[nodiscard]] const TrainingBlock& pick(Random& random) const {
+    return blocks_[random() % blocks_.size()];
+  }
+  [[nodiscard]] std::size_t size() const { return blocks_.size() * lanes; }
+
+ private:
+  TrainingBlock prepare(const Examples& examples, std::span<const Start> starts, std::size_t first,
+                        FeatureBlock& encoder) const;
+
+  ExampleSource& source_;
+  const FlowMap& map_;
+  const Collocation& nodes_;
+  bool labels_, physics_;
+  DoubleMatrix reduction_;
+  std::vector<DoubleMatrix> input_projections_;
+  std::vector<TrainingBlock> blocks_;
+};
+
+}  // namespace odegraft

@@ -1,0 +1,236 @@
+#include <odegraft/core/error.hpp>
+#include <odegraft/surrogate/train.hpp>
+
+#include <fmt/format.h>
+
+#include <chrono>
+#include <cmath>
+
+#include "descent.hpp"
+#include "design.hpp"
+#include "held_out.hpp"
+
+namespace odegraft {
+namespace {
+
+using Ending = TrainSummary::Ending;
+
+// Training goes in rounds. Each anneals its learning rate to zero on a network wider than the last,
+// for about four times as long, so the first that meets the target is near the smallest that can.
+// With its bias, each width fills whole vectors.
+struct Round {
+  std::size_t width;
+  std::size_t steps;
+  std::size_t blocks;  // In a batch.
+};
+constexpr std::array<Round, 7> ladder{{{0, 1500, 4},
+                                       {31, 6000, 4},
+                                       {47, 14000, 8},
+                                       {63, 50000, 8},
+                                       {95, 120000, 8},
+                                       {127, 240000, 16},
+                                       {191, 480000, 16}}};
+
+constexpr double pools_share = 0.25;  // Of a round's budget, for preparing more cases.
+constexpr std::size_t cases_per_weight = 20;
+
+void check(const TrainOptions& options, const System& system) {
+  constexpr std::size_t widest = 1024;
+  constexpr std::size_t deepest = 16;
+  if (!(options.seconds > 0 && options.target_error > 0 && std::isfinite(options.seconds))) {
+    throw InputError("Training needs a positive number of seconds and a positive target error.");
+  }
+  if (options.depth == 0 || options.depth > deepest || options.width.value_or(1) > widest) {
+    throw InputError(
+        fmt::format("Give a depth from 1 to {}, and a width of at most {}.", deepest, widest));
+  }
+  if (system.is_opaque() &&
+      (options.teacher == Teacher::physics || options.teacher == Teacher::both)) {
+    throw InputError("An opaque system has no formulas to form a residual from. Train on labels.");
+  }
+  if (options.resume && options.resume->map().fingerprint != system.fingerprint()) {
+    throw InputError("The surrogate to resume from was trained for other equations.");
+  }
+}
+
+Teacher choose_teacher(Teacher asked, const System& system, const FlowMap& map) {
+  if (asked != Teacher::automatic) return asked;
+  return system.is_opaque() || map.trunk.clock.knee > 0 ? Teacher::labels : Teacher::physics;
+}
+
+double peak_rate(const Network& branch, OptimizerKind optimizer) {
+  if (branch.depth() == 0) return 3e-2;
+  return optimizer == OptimizerKind::soap ? 3e-3 : 1e-3;
+}
+
+// A short warm-up, since SOAP's first bases are poor, and then a fall to zero.
+double schedule(double progress) {
+  constexpr double warm_up = 0.02;
+  return progress < warm_up ? (progress + 1e-3) / warm_up
+                            : std::pow((1 - progress) / (1 - warm_up), 1.5);
+}
+
+class Trainer {
+ public:
+  Trainer(Solver& classical, const Domain& domain, const TrainOptions& options)
+      : options_(options),
+        source_(classical, domain,
+                options.resume ? mix(options.seed, static_cast<std::uint64_t>(
+                                                       1e6 * options.resume->training_cost()))
+                               : options.seed),
+        random_(options.seed),
+        map_(options.resume ? options.resume->map() : design_flow_map(source_, options)),
+        teacher_(choose_teacher(options.teacher, classical.system(), map_)),
+        nodes_(map_.trunk.clock, nodes_for(map_.trunk.size)),
+        pool_(source_, map_, nodes_, teacher_ != Teacher::physics, teacher_ != Teacher::labels),
+        held_out_(source_) {
+    if (options.trunk == TrunkKind::learned && !options.resume) add_trunk_network();
+    map_.accuracy = held_out_.measure(map_);
+    best_ = map_;
+  }
+
+  TrainSummary run() {
+    for (std::size_t rung = first_rung(); !ending_; rung = std::min(rung + 1, ladder.size() - 1)) {
+      train_round(rung);
+      if (best_.accuracy.mean <= options_.target_error) ending_ = Ending::met_target;
+    }
+    best_.guard_factor = 1;
+    best_.guard_factor = held_out_.guard_factor(best_);
+    best_.training_cost += spent();
+    return {Surrogate(std::make_shared<FlowMap>(std::move(best_))),
+            *ending_,
+            teacher_,
+            steps_,
+            elapsed(),
+            std::move(history_)};
+  }
+
+ private:
+  void add_trunk_network() {
+    Network network = Network::make(1, options_.width.value_or(ladder[2].width), options_.depth,
+                                    map_.trunk.size, random_);
+    Matrix& last = network.layers.back();
+    for (std::size_t k = 0; k < last.rows(); ++k) {
+      for (float& w : std::span(last[k], last.columns())) {
+        w = static_cast<float>(random_.normal() / std::sqrt(last.columns()));
+      }
+    }
+    map_.trunk.network = std::move(network);
+  }
+
+  [[nodiscard]] std::size_t first_rung() const {
+    std::size_t rung = map_.trunk.network ? 1 : 0;
+    while (rung + 1 < ladder.size() && ladder[rung].width < map_.branch.width()) ++rung;
+    return rung;
+  }
+
+  void train_round(std::size_t rung) {
+    Round round = ladder[rung];
+    if (rung > 0) {
+      round.width = std::max(map_.branch.width(), options_.width.value_or(round.width));
+      // The hidden layers have only to supply what the linear network left over.
+      if (map_.branch.depth() == 0) last_share_ = std::clamp(10 * map_.accuracy.mean, 1e-4, 1.0);
+      if (round.width > map_.branch.width())
+        map_.branch = map_.branch.grown(round.width, options_.depth, random_);
+    }
+    Descent descent(
+        source_.system(), map_, nodes_,
+        {options_.optimizer, teacher_ != Teacher::labels, round.blocks, source_.threads()});
+
+    // A round that would leave too little for a longer one takes all that is left.
+    double budget = static_cast<double>(round.steps) * descent.cost();
+    const double left = options_.seconds - spent();
+    const bool last = rung > 0 && left < 2.5 * budget;
+    if (last) budget = left;
+    const double before = spent();
+    pool_.grow(pools_share * budget, cases_per_weight * map_.branch.weights());
+    if (last) budget -= spent() - before;
+    descend(descent, static_cast<std::size_t>(std::max(1.0, budget / descent.cost())));
+
+    if (last && !ending_) ending_ = Ending::spent_budget;
+  }
+
+  void descend(Descent& descent, std::size_t steps) {
+    constexpr double seconds_between_checks = 0.25;
+    const auto period = static_cast<std::size_t>(seconds_between_checks / descent.cost()) + 1;
+    const double peak = peak_rate(map_.branch, options_.optimizer);
+    const double start = elapsed();
+    const double deadline = grace * options_.seconds + 1;
+    double loss = 0;
+    double progress = 0;
+    for (std::size_t step = 1; progress < 1 && ending_ != Ending::cancelled; ++step) {
+      const double batch_loss =
+          descent.step(pool_, random_, peak * schedule(progress), last_share_);
+      loss = step == 1 ? batch_loss : std::lerp(loss, batch_loss, 0.05);
+      descent_cost_ += descent.cost();
+      ++steps_;
+      progress = static_cast<double>(step) / static_cast<double>(steps);
+      // A slow machine anneals by the clock instead, over the second half of the time it has left.
+      const double by_clock =
+          deadline > start ? 2 * (elapsed() - start) / (deadline - start) - 1 : 1;
+      if (by_clock > progress) {
+        progress = by_clock;
+        ending_ = Ending::ran_out_of_time;
+      }
+      if (step % period == 0 || progress >= 1) check_progress(loss);
+    }
+  }
+
+  void check_progress(double loss) {
+    map_.accuracy = held_out_.measure(map_);
+    if (map_.accuracy.mean < best_.accuracy.mean) best_ = map_;
+    history_.push_back({std::min(1.0, spent() / options_.seconds), steps_, map_.branch.width(),
+                        loss, best_.accuracy.mean});
+    if (options_.progress && !options_.progress(history_.back())) ending_ = Ending::cancelled;
+  }
+
+  [[nodiscard]] double spent() const { return source_.cost() + descent_cost_; }
+  [[nodiscard]] double elapsed() const {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - started_).count();
+  }
+
+  // How far past its budget the clock lets training run.
+  static constexpr double grace = 1.25;
+
+  std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
+  const TrainOptions& options_;
+  ExampleSource source_;
+  Random random_;
+  FlowMap map_;
+  Teacher teacher_;
+  Collocation nodes_;
+  Pool pool_;
+  HeldOut held_out_;
+
+  FlowMap best_;
+  double last_share_ = 1;
+  double descent_cost_ = 0;
+  std::size_t steps_ = 0;
+  std::vector<TrainProgress> history_;
+  std::optional<Ending> ending_;
+};
+
+}  // namespace
+
+std::string TrainSummary::report() const {
+  constexpr std::array teachers{"", "the equation's residual", "solver labels",
+                                "the residual and solver labels"};
+  constexpr std::array endings{
+      "It met its target.", "It spent its budget before meeting its target; more seconds may help.",
+      "It ran out of time, so the same seed may not give this network again.",
+      "It was stopped early, and keeps the best network so far."};
+  const Accuracy& accuracy = surrogate.accuracy();
+  return fmt::format(
+      "Trained on {} for {:.1f} s ({} steps). {}\nNetwork: {}.\nRelative error on held-out cases: "
+      "mean {:.2g}, 99th percentile {:.2g}, worst {:.2g}; RMSE {:.2g}.",
+      teachers.at(static_cast<std::size_t>(teacher)), seconds, steps,
+      endings.at(static_cast<std::size_t>(ending)), surrogate.describe(), accuracy.mean,
+      accuracy.percentile_99, accuracy.worst, accuracy.rmse);
+}
+
+TrainSummary train(Solver& classical, const Domain& domain, const TrainOptions& options) {
+  check(options, classical.system());
+  return Trainer(classical, options.resume ? options.resume->domain() : domain, options).run();
+}
+
+}  // namespace odegraft

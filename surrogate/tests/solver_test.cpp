@@ -1,0 +1,164 @@
+#include <numeric>
+
+#include "trained.hpp"
+
+namespace odegraft {
+namespace {
+
+using testing::DoubleNear;
+using testing::Pointwise;
+
+TEST(SurrogateSolver, ChainsWindowsWithTheirSensitivities) {
+  const Trained x(reactor());
+  EXPECT_LT(x.error(10), 2e-3);
+
+  const Case problem = x.cases(1, 4)[0];
+  const std::vector<double> times{0, 0.2, 0.5, 0.5, 1.3, 2};
+  const Sensitivities wanted{.states = {0, 1}, .parameters = {0, 1}, .inputs = {1, 0}};
+  const Trajectory result = x.bare->solve(problem, times, wanted);
+  const Trajectory exact = x.classical->solve(problem, times, wanted);
+  EXPECT_EQ(result.states[0], *problem.initial[0]);
+  EXPECT_EQ(result.work.windows, 4);
+  EXPECT_THAT(result.states, Pointwise(DoubleNear(3e-3), exact.states));
+  for (std::size_t row = 0; row < times.size(); ++row) {
+    for (std::size_t i = 0; i < 2; ++i) {
+      // The network knows smooth changes to an input, so its columns are compared as one.
+      const auto along = [&](const Trajectory& y) {
+        const double* columns = y.sensitivities(row, i);
+        std::vector<double> sums(columns, columns + 6);
+        sums[4] = std::accumulate(columns + 4, columns + 45, 0.0);
+        sums[5] = std::accumulate(columns + 45, columns + y.columns, 0.0);
+        return sums;
+      };
+      EXPECT_THAT(along(result), Pointwise(DoubleNear(3e-2), along(exact)));
+    }
+  }
+}
+
+TEST(SurrogateSolver, TakesPartOfAWindowFromAShortInput) {
+  const Trained x(example_model("affine"));
+  const std::vector<double> times = even_times(0, 0.4, 81);
+  std::vector<double> values;
+  values.reserve(times.size());
+  for (const double t : times) values.push_back(std::cos(2 * t));
+  const Trajectory result =
+      x.guarded->solve(x.model.system.default_case({Input(times, values)}), std::array{0.4});
+  EXPECT_EQ(result.work.fallbacks, 0);
+  EXPECT_NEAR(result.states[0], std::sin(0.8) / 4 + 0.2, 2e-5);
+}
+
+TEST(SurrogateSolver, GivesTheSameBitsAloneAndInABatch) {
+  const Trained x(reactor());
+  const std::vector<Case> cases = x.cases(70, 2);
+  const std::vector<Trajectory> batch = x.bare->solve(cases, std::array{0.3, 1.0});
+  for (const std::size_t i : {0, 33, 69}) {
+    EXPECT_EQ(batch[i].states, x.bare->solve(cases[i], std::array{0.3, 1.0}).states);
+  }
+}
+
+TEST(SurrogateSolver, IsNeverBlindToAChangedConstant) {
+  const Trained x(example_model("affine"));
+  Case problem = x.cases(1)[0];
+  const std::array times{1.0};
+  EXPECT_THAT(refusal([&] { x.bare->solve(problem, times, {.parameters = {1}}); }),
+              mentions("ranges.b"));
+  EXPECT_NEAR(x.guarded->solve(problem, times, {.parameters = {1}}).state_sensitivities[0], 1,
+              1e-8);
+  problem.parameters[0] = 0.6;
+  EXPECT_THAT(x.bare->solve(problem, times).status.message, mentions("a fixed at 0.5"));
+  EXPECT_EQ(x.guarded->solve(problem, times).states, x.classical->solve(problem, times).states);
+}
+
+TEST(SurrogateSolver, FollowsRatesThatReadTheTimeOnlyOverARangeOfIt) {
+  const std::string domain = "[surrogate]\nwindow = 1\nranges.x = [-1, 1]\n";
+  const Trained once(scalar_model("sin(t) - x", 0, domain));
+  EXPECT_THAT(once.bare->solve(once.cases(1)[0], std::array{2.0}).status.message,
+              mentions("ranges.t"));
+  const Trained always(scalar_model("sin(t) - x", 0, domain + "ranges.t = [0, 5]"));
+  const Trajectory result =
+      always.guarded->solve(always.model.system.default_case(), std::array{8.0});
+  EXPECT_EQ(result.work.fallbacks, 2);
+  EXPECT_NEAR(result.states[0], (std::sin(8.0) - std::cos(8.0) + std::exp(-8.0)) / 2, 1e-3);
+}
+
+// The largest error in units of the default tolerance.
+double largest_error(const Trained& x, const Trajectory& result, const Trajectory& exact) {
+  const std::span<const double> sizes = x.summary.surrogate.sizes();
+  double largest = 0;
+  for (std::size_t j = 0; j < exact.states.size(); ++j) {
+    largest =
+        std::max(largest, std::abs(result.states[j] - exact.states[j]) / sizes[j % sizes.size()]);
+  }
+  return largest / default_surrogate_rtol;
+}
+
+// Inputs that leave the domain by their size, by roughness, or by a spike that no sensor sees.
+Input spoiled(const Input& input, std::size_t kind, double amount, Random& random) {
+  std::vector<double> times(input.times().begin(), input.times().end());
+  std::vector<double> values(input.values().begin(), input.values().end());
+  for (double& u : values)
+    u += kind == 0 ? 9 * amount * u : (kind == 1 ? amount * random.normal() : 0);
+  if (kind == 2) {
+    const auto k = static_cast<std::ptrdiff_t>(random() % (times.size() - 1));
+    const auto at = [&](double share) { return std::lerp(times[k], times[k + 1], share); };
+    values.insert(values.begin() + k + 1,
+                  {input(at(0.2)), input(at(0.5)) + 5 * amount, input(at(0.8))});
+    times.insert(times.begin() + k + 1, {at(0.2), at(0.5), at(0.8)});
+  }
+  return {times, values};
+}
+
+TEST(Guard, LetsNoLargeErrorThroughAndKeepsGoodAnswers) {
+  const Model stiff = parse_model(R"toml(
+    [states]
+    fast = { initial = 0, rate = "1e4*(slow + u - fast)" }
+    slow = { initial = 0, rate = "tanh(fast) - 2*slow" }
+    [inputs]
+    u = {}
+    [surrogate]
+    window = 1
+    inputs.u = { mean = 0, std = 1, length_scale = 1, sensors = 50 }
+  )toml");
+  for (const Model& model : {example_model("forced_pendulum"), stiff}) {
+    const Trained x(model, {.target_error = 1e-4, .seconds = 5});
+    std::vector<Case> cases = x.cases(400);
+    Random random(4);
+    for (std::size_t i = 100; i < cases.size(); ++i) {
+      cases[i].inputs[0] =
+          spoiled(cases[i].inputs[0], i % 3, std::pow(10, random.uniform(-3, 0)), random);
+    }
+    const std::vector<double> times = even_times(0, 1, 61);
+    const std::vector<Trajectory> results = x.guarded->solve(cases, times);
+    const std::vector<Trajectory> exact = x.classical->solve(cases, times);
+    std::array<std::size_t, 2> fallbacks{};
+    for (std::size_t i = 0; i < cases.size(); ++i) {
+      EXPECT_LT(largest_error(x, results[i], exact[i]), 3) << i;
+      fallbacks[i < 100 ? 0 : 1] += results[i].work.fallbacks;
+    }
+    EXPECT_LT(fallbacks[0], 25);
+    EXPECT_GT(fallbacks[1], 50);
+  }
+}
+
+TEST(Guard, WorksOnAnOpaqueStiffSystem) {
+  Model model = example_model("robertson");
+  Signature signature = model.system.signature();
+  model.system = System(signature, [](double, auto y, auto k, auto, auto rate) {
+    rate[0] = -k[0] * y[0] + k[2] * y[1] * y[2];
+    rate[2] = k[1] * y[1] * y[1];
+    rate[1] = -rate[0] - rate[2];
+  });
+  const Trained x(model, {.target_error = 1e-4, .seconds = 3});
+  const std::vector<Case> cases = x.cases(100);
+  const std::vector<Trajectory> results = x.guarded->solve(cases, std::array{1e-3, 1.0, 2.0});
+  const std::vector<Trajectory> exact = x.classical->solve(cases, std::array{1e-3, 1.0, 2.0});
+  std::size_t fallbacks = 0;
+  for (std::size_t i = 0; i < cases.size(); ++i) {
+    EXPECT_LT(largest_error(x, results[i], exact[i]), 3);
+    fallbacks += results[i].work.fallbacks;
+  }
+  EXPECT_LT(fallbacks, 60);
+}
+
+}  // namespace
+}  // namespace odegraft
