@@ -1,0 +1,231 @@
+#include "arguments.hpp"
+
+#include <odegraft/core/text.hpp>
+
+#include <CLI/CLI.hpp>
+
+namespace odegraft::cli {
+namespace {
+
+// CLI11 would read -1 into an unsigned option as a huge number.
+const CLI::Validator whole(
+    [](const std::string& text) {
+      const bool digits = !text.empty() && text.size() < 19 &&
+                          text.find_first_not_of("0123456789") == std::string::npos;
+      return digits ? "" : "give a whole number, not " + text;
+    },
+    "");
+
+const CLI::Validator positive(
+    [](const std::string& text) {
+      return parse_number(text).value_or(0) > 0 ? "" : "give a positive number, not " + text;
+    },
+    "");
+
+// One subcommand, and the options that several share.
+class Command {
+ public:
+  Command(CLI::App& app, Arguments& arguments, const std::string& name, const std::string& summary,
+          const std::string& example, Exit (*run)(const Arguments&))
+      : app_(*app.add_subcommand(name, summary)), arguments_(arguments) {
+    app_.callback([&arguments, run] { arguments.command = run; });
+    app_.footer("Example:\n  odegraft " + name + " " + example);
+    text("MODEL", arguments.model, "", "The model file (TOML)")->required();
+  }
+
+  CLI::Option* text(const std::string& name, std::string& value, const std::string& kind,
+                    const std::string& help) {
+    return app_.add_option(name, value, help)->type_name(kind);
+  }
+
+  template <class T>
+  void count(const std::string& name, T& value, const std::string& help) {
+    app_.add_option(name, value, help)->type_name("N")->check(whole);
+  }
+
+  template <class T>
+  void number(const std::string& name, T& value, const std::string& help) {
+    app_.add_option(name, value, help)->type_name("X")->check(positive);
+  }
+
+  template <class T>
+  CLI::Option* choice(const std::string& name, T& value, const std::map<std::string, T>& choices,
+                      const std::string& help) {
+    return app_
+        .add_option_function<std::string>(
+            name, [&value, choices](const std::string& x) { value = choices.at(x); }, help)
+        ->type_name("")
+        ->check(CLI::IsMember(choices));
+  }
+
+  CLI::Option* flag(const std::string& name, const std::function<void()>& action,
+                    const std::string& help) {
+    return app_.add_flag_callback(name, action, help);
+  }
+
+  void columns() {
+    repeated("--column", arguments_.columns, "NAME=HEADER",
+             "The table's header for one of the model's names, for t, or for experiment");
+  }
+
+  void classical_solver() {
+    text("--solver", arguments_.solver.name, "NAME",
+         "One of " + listing(solver_names()) + "; auto by default");
+    number("--rtol", arguments_.solver.rtol,
+           "Relative tolerance; for a surrogate, per window (default 1e-3)");
+    number("--atol", arguments_.solver.atol,
+           "Absolute tolerance; by default it follows the states' sizes");
+    count("--max-steps", arguments_.solver.max_steps,
+          "Give up after this many steps between two times (default 1000000)");
+  }
+
+  void any_solver(const std::string& without_guard) {
+    classical_solver();
+    number("--step", arguments_.solver.fixed_step,
+           "A fixed step with no error control, for the odeint solvers");
+    text("--surrogate", arguments_.surrogate, "FILE",
+         "A trained surrogate; implies --solver deeponet");
+    flag("--no-guard", [&settings = arguments_.solver] { settings.guard = false; }, without_guard);
+  }
+
+  void common() {
+    repeated("--set", arguments_.settings, "NAME=VALUE",
+             "Set a parameter, an initial state, or an input to a constant");
+    count("--seed", arguments_.seed, "The seed of all random choices (default 0)");
+    count("--threads", arguments_.solver.threads, "Threads to use; by default, one per core");
+    app_.add_flag("--json", arguments_.json, "Print the result as JSON");
+  }
+
+ private:
+  void repeated(const std::string& name, std::vector<std::string>& values, const std::string& kind,
+                const std::string& help) {
+    app_.add_option(name, values, help + "; repeatable")->type_name(kind)->allow_extra_args(false);
+  }
+
+  CLI::App& app_;
+  Arguments& arguments_;
+};
+
+void add_solve(CLI::App& app, Arguments& x) {
+  Command command(app, x, "solve", "Solve a model, and print its states and outputs as CSV",
+                  "pendulum.toml --times 0:0.1:10 --input torque.csv --set k=2", solve);
+  command.text("--times", x.times, "TIMES",
+               "START:STEP:END, or T1,T2,...; by default, the input table's");
+  command.text("--input", x.table, "TABLE", "A CSV file with t and the model's inputs");
+  command.columns();
+  command.text("-o,--output", x.output, "FILE", "Write the result here, whole or not at all");
+  command.any_solver("Use the surrogate's answers unchecked");
+  command.common();
+}
+
+void add_train(CLI::App& app, Arguments& x) {
+  Command command(app, x, "train",
+                  "Train a DeepONet on the domain in the model's [surrogate] table",
+                  "pendulum.toml -o pendulum.safetensors --physics-only --seconds 10", train);
+  TrainOptions& options = x.train;
+  command.text("-o,--output", x.output, "FILE", "The safetensors file to write")->required();
+  command.number("--seconds", options.seconds,
+                 "The budget, as on two cores (default 30). Ctrl-C keeps the best so far");
+  command.number("--target", options.target_error,
+                 "Stop at this mean relative error on held-out cases (default 1e-5)");
+  CLI::Option* teacher = command.choice<Teacher>(
+      "--teacher", options.teacher,
+      {{"physics", Teacher::physics}, {"labels", Teacher::labels}, {"both", Teacher::both}},
+      "Learn from the residual, the solver's solutions, or both; by default, whichever suits");
+  command
+      .flag(
+          "--physics-only", [&options] { options.teacher = Teacher::physics; },
+          "The same as --teacher physics")
+      ->excludes(teacher);
+  command.text("--resume", x.resume, "FILE", "Go on from this surrogate");
+  command.count("--width", options.width,
+                "Fix the hidden layers' width; by default they grow as needed");
+  command.count("--depth", options.depth, "The number of hidden layers (default 3)");
+  command.choice<TrunkKind>(
+      "--trunk", options.trunk,
+      {{"polynomial", TrunkKind::polynomial}, {"learned", TrunkKind::learned}},
+      "The basis in time (default polynomial)");
+  command.choice<OptimizerKind>("--optimizer", options.optimizer,
+                                {{"soap", OptimizerKind::soap}, {"adam", OptimizerKind::adam}},
+                                "The optimiser (default soap)");
+  command.classical_solver();
+  command.common();
+}
+
+void add_validate(CLI::App& app, Arguments& x) {
+  Command command(
+      app, x, "validate", "Measure a solver's or a surrogate's error and speed on fresh cases",
+      "pendulum.toml --surrogate pendulum.safetensors --windows 10 --max-error 1e-3", validate);
+  command.count("--cases", x.trial.cases, "How many cases to draw (default 1000)");
+  command.count("--windows", x.trial.windows, "How many windows each case lasts (default 1)");
+  command.count("--samples", x.trial.times_per_window,
+                "How many times to compare in each window (default 20, or fewer over many)");
+  command.text("--reference", x.reference, "NAME",
+               "The solver that gives the right answers, at rtol 1e-11 (default auto)");
+  command.number("--max-error", x.max_error, "Exit with status 1 if the mean error is above this");
+  command.any_solver("Judge the network alone");
+  command.common();
+}
+
+const std::string without_polish = "Use the surrogate alone, with no classical polish";
+
+void add_fit(CLI::App& app, Arguments& x) {
+  Command command(app, x, "fit", "Estimate the parameters marked fit = true from measurements",
+                  "heater.toml measured.csv -o fitted.toml", fit);
+  command.text("TABLE", x.table, "", "A CSV file with t, the inputs and the measurements")
+      ->required();
+  command.columns();
+  command.text("-o,--output", x.output, "FILE", "Write the fitted model here");
+  command.count("--starts", x.fit.starts,
+                "Starting points; 1 is a local fit. By default, until the best is confirmed");
+  command.any_solver(without_polish);
+  command.common();
+}
+
+void add_invert(CLI::App& app, Arguments& x) {
+  Command command(app, x, "invert",
+                  "Recover an input from measurements, and print it with a 95% band as CSV",
+                  "fitted.toml measured.csv --unknown power --bounds 0,100", invert);
+  command.text("TABLE", x.table, "", "A CSV file with t, the other inputs and the measurements")
+      ->required();
+  command.text("--unknown", x.unknown, "INPUT", "The input to recover")->required();
+  command.columns();
+  command.number("--sigma", x.sigma, "The measurements' standard deviation, if known");
+  command.text("--bounds", x.bounds, "LOW,HIGH",
+               "The input's least and greatest values; either may be empty");
+  command.count("--order", x.invert.order,
+                "Keep this derivative small: 1 to 4. By default the data choose");
+  command.number("--strength", x.invert.strength,
+                 "That penalty's weight. By default the data choose");
+  command.text("-o,--output", x.output, "FILE", "Write the result here, whole or not at all");
+  command.any_solver(without_polish);
+  command.common();
+}
+
+}  // namespace
+
+std::variant<Arguments, Exit> parse_arguments(int count, const char* const* words) {
+  CLI::App app("Solves ODEs with classical and neural solvers, and calibrates them to data.",
+               "odegraft");
+  app.set_version_flag("--version", "odegraft " ODEGRAFT_VERSION);
+  app.require_subcommand(0, 1);
+  app.footer(
+      "Results go to standard output, and all else to standard error.\n"
+      "Exit status: 0 done, 1 numerical failure, 2 bad input.");
+  Arguments arguments;
+  for (const auto add : {add_solve, add_train, add_validate, add_fit, add_invert})
+    add(app, arguments);
+  try {
+    app.parse(count, words);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? Exit::done : Exit::bad_input;
+  }
+  if (arguments.command == nullptr) {
+    std::cerr << app.help();
+    return Exit::bad_input;
+  }
+  arguments.train.seed = arguments.trial.seed = arguments.fit.seed = arguments.seed;
+  return arguments;
+}
+
+}  // namespace odegraft::cli

@@ -1,0 +1,193 @@
+#include "job.hpp"
+
+#include <odegraft/core/error.hpp>
+#include <odegraft/core/file.hpp>
+#include <odegraft/core/text.hpp>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdio>
+
+namespace odegraft::cli {
+namespace {
+
+std::string_view trimmed(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+  return text.substr(0, text.find_last_not_of(' ') + 1);
+}
+
+std::pair<std::string, std::string> name_and_value(std::string_view option, std::string_view text) {
+  const std::size_t at = text.find('=');
+  if (at == std::string_view::npos) {
+    throw InputError(fmt::format("{0} {1} has no '='. Write {0} NAME=VALUE.", option, text));
+  }
+  return {std::string(trimmed(text.substr(0, at))), std::string(trimmed(text.substr(at + 1)))};
+}
+
+// Only a fitted model may take the place of the file that it came from.
+void check_output(const Arguments& arguments) {
+  if (arguments.output.empty()) return;
+  check_writable(arguments.output);
+  const std::string model = arguments.command == fit ? "" : arguments.model;
+  for (const std::string& input : {model, arguments.table, arguments.surrogate}) {
+    if (std::error_code missing; std::filesystem::equivalent(input, arguments.output, missing)) {
+      throw InputError(
+          fmt::format("{}: Writing here would destroy an input. Name another file.", input));
+    }
+  }
+}
+
+}  // namespace
+
+Job::Job(const Arguments& given)
+    : arguments(given),
+      model(load_model(given.model)),
+      base(model.system.default_case()),
+      solver(given.solver) {
+  check_output(arguments);
+  for (const std::string& setting : arguments.settings) apply_setting(setting);
+  if (arguments.surrogate.empty()) return;
+  if (!solver.name.empty() && solver.name != "deeponet") {
+    throw InputError(fmt::format(
+        "--surrogate implies --solver deeponet, not {}. Drop one of the two.", solver.name));
+  }
+  solver.surrogate = Surrogate::load(arguments.surrogate, model.system);
+}
+
+void Job::apply_setting(const std::string& setting) {
+  const auto [name, text] = name_and_value("--set", setting);
+  const double value = number_in("--set " + name, text);
+  if (const auto input = model.system.find_input(name)) {
+    constant_inputs_[*input] = value;
+  } else {
+    model.system.set(base, name, value);
+  }
+  set_names_.push_back(name);
+}
+
+std::vector<Experiment> Job::experiments(TableOptions options) const {
+  const Signature& signature = model.system.signature();
+  for (const auto& [input, value] : constant_inputs_) options.unknown_inputs.push_back(input);
+  Dataset data{{Experiment{.conditions = base}}};
+  if (arguments.table.empty()) {
+    data.experiments[0].conditions.inputs.resize(signature.inputs.size(), Input());
+    for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
+      if (constant_inputs_.contains(i)) continue;
+      throw InputError(
+          fmt::format("The model has the input '{0}'. Give its values with --input "
+                      "TABLE, or a constant with --set {0}=VALUE.",
+                      signature.inputs[i].name));
+    }
+  } else {
+    for (const std::string& column : arguments.columns)
+      options.columns.insert(name_and_value("--column", column));
+    data = read_experiments(Table::load(arguments.table), model.system, base, options);
+    note(fmt::format(
+        "Read {} from {}{}.", listing(data.used_columns), arguments.table,
+        data.ignored_columns.empty() ? "" : "; ignored " + listing(data.ignored_columns)));
+  }
+  for (Experiment& experiment : data.experiments) {
+    for (const auto& [input, value] : constant_inputs_)
+      experiment.conditions.inputs[input] = Input(value);
+    for (const std::size_t parameter : experiment.set_parameters) {
+      const std::string& name = signature.parameters[parameter].name;
+      if (std::ranges::count(set_names_, name) == 0) continue;
+      throw InputError(fmt::format("Both --set and a column of {} give '{}'. Drop one of the two.",
+                                   arguments.table, name));
+    }
+  }
+  return std::move(data.experiments);
+}
+
+Domain Job::domain() const {
+  if (!solver.surrogate && !model.domain) {
+    throw InputError(
+        fmt::format("{}: There is no [surrogate] table to draw cases from. Add one, with "
+                    "window = 1 and lines like ranges.x = [0, 1].",
+                    arguments.model));
+  }
+  Domain domain = model.domain ? *model.domain : solver.surrogate->domain();
+  if (solver.surrogate) domain.window = solver.surrogate->domain().window;
+  domain.base = base;
+  for (const std::string& name : set_names_) {
+    if (model.system.find_input(name)) {
+      throw InputError(
+          fmt::format("The input '{}' is drawn at random here, so it cannot be set. "
+                      "Change its process in [surrogate].",
+                      name));
+    }
+    const auto state = model.system.find_state(name);
+    auto& ranges = state ? domain.states : domain.parameters;
+    if (!ranges.empty()) ranges[state ? *state : *model.system.find_parameter(name)].reset();
+  }
+  return domain;
+}
+
+Job::Solvers Job::optimization_solvers() const {
+  constexpr double precise = 1e-10;
+  constexpr double rough = 1e-7;
+  constexpr std::size_t scouts_steps = 20'000;
+  SolverSettings main = solver;
+  SolverSettings scout = solver;
+  scout.guard = false;
+  if (solver.surrogate) {
+    if (!solver.guard) return {make_solver(model.system, scout)};
+    main = {.atol = solver.atol, .max_steps = solver.max_steps, .threads = solver.threads};
+  } else {
+    scout.rtol = std::max(rough, solver.rtol.value_or(0));
+    scout.max_steps = solver.max_steps.value_or(scouts_steps);
+  }
+  main.rtol = main.rtol.value_or(precise);
+  return {make_solver(model.system, main), make_solver(model.system, scout)};
+}
+
+void Job::deliver(std::string_view result) const {
+  arguments.output.empty() ? print(result) : write_file(arguments.output, result);
+}
+
+void print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    throw OutputError(
+        "Standard output cannot be written: " + std::generic_category().message(errno) + ".");
+  }
+}
+
+void note(std::string_view text) { fmt::print(stderr, "{}\n", text); }
+
+void warn(std::span<const std::string> warnings) {
+  for (const std::string& warning : warnings) note("warning: " + warning);
+}
+
+double number_in(std::string_view option, std::string_view text) {
+  const auto value = parse_number(trimmed(text));
+  if (!value)
+    throw InputError(fmt::format("{}: '{}' is not a number. Write it as in 0.5.", option, text));
+  return *value;
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (std::size_t at = 0; at != std::string_view::npos; text.remove_prefix(at + 1)) {
+    at = text.find(separator);
+    parts.push_back(trimmed(text.substr(0, at)));
+  }
+  return parts;
+}
+
+std::string ResultTable::csv() const {
+  CsvWriter writer;
+  if (named()) writer.cell("experiment");
+  for (const std::string& name : header) writer.cell(name);
+  writer.end_row();
+  for (const auto& [experiment, values] : parts) {
+    for (std::size_t first = 0; first < values.size(); first += header.size()) {
+      if (named()) writer.cell(experiment);
+      for (const double value : std::span(values).subspan(first, header.size())) writer.cell(value);
+      writer.end_row();
+    }
+  }
+  return writer.text();
+}
+
+}  // namespace odegraft::cli

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <odegraft/core/experiment.hpp>
+#include <odegraft/core/model.hpp>
+
+#include <map>
+
+#include "arguments.hpp"
+
+namespace odegraft::cli {
+
+/// What every command starts from: the model, with the command line's settings applied.
+class Job {
+ public:
+  explicit Job(const Arguments& arguments);
+
+  /// The table's experiments; with no table, one experiment with no times.
+  [[nodiscard]] std::vector<Experiment> experiments(TableOptions options) const;
+
+  /// The model's domain if it has one, else the surrogate's, with the settings applied.
+  [[nodiscard]] Domain domain() const;
+
+  /// For optimisers, which need smooth answers and so cannot use a guard. The main solver gives the
+  /// answer; the scout, if there is one, gets near it faster.
+  struct Solvers {
+    std::unique_ptr<Solver> main, scout;
+  };
+  [[nodiscard]] Solvers optimization_solvers() const;
+
+  /// To the file named by --output, else to standard output.
+  void deliver(std::string_view result) const;
+
+  const Arguments& arguments;
+  Model model;
+  Case base;
+  SolverSettings solver;
+
+ private:
+  void apply_setting(const std::string& setting);
+
+  std::vector<std::string> set_names_;
+  std::map<std::size_t, double> constant_inputs_;
+};
+
+/// To standard output. Throws OutputError if it cannot be written.
+void print(std::string_view text);
+/// A line on standard error.
+void note(std::string_view text);
+void warn(std::span<const std::string> warnings);
+
+/// A number in an option's value.
+double number_in(std::string_view option, std::string_view text);
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+/// Columns of numbers, after the experiment's name if the experiments have names.
+struct ResultTable {
+  std::vector<std::string> header;
+  struct Part {
+    std::string experiment;
+    std::vector<double> values;  ///< [row][column]
+  };
+  std::vector<Part> parts;
+
+  [[nodiscard]] bool named() const { return !parts.empty() && !parts[0].experiment.empty(); }
+  [[nodiscard]] std::string csv() const;
+};
+
+}  // namespace odegraft::cli

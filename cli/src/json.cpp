@@ -1,0 +1,96 @@
+#include "json.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace odegraft::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string text_of(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+Json or_null(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
+
+Json json_of(const Accuracy& x) {
+  return {{"mean", x.mean},
+          {"median", x.median},
+          {"p99", x.percentile_99},
+          {"worst", x.worst},
+          {"rmse", x.rmse}};
+}
+
+Json json_of(const Score& score, const System& system) {
+  Json by_state;
+  for (std::size_t i = 0; i < score.state_errors.size(); ++i) {
+    by_state[system.signature().states[i].name] = score.state_errors[i];
+  }
+  return {{"solver", score.solver},
+          {"error", json_of(score.accuracy)},
+          {"error_by_state", by_state},
+          {"error_by_window", score.growth},
+          {"failures", score.failures},
+          {"fallbacks", score.work.fallbacks},
+          {"seconds_per_solve", score.seconds_per_solve}};
+}
+
+}  // namespace
+
+std::string to_json(const ResultTable& table) {
+  Json columns = Json::object();
+  for (const auto& [experiment, values] : table.parts) {
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      const std::size_t column = i % table.header.size();
+      if (column == 0 && table.named()) columns["experiment"].push_back(experiment);
+      columns[table.header[column]].push_back(values[i]);
+    }
+  }
+  return text_of(columns);
+}
+
+std::string to_json(const TrainSummary& summary) {
+  return text_of({{"met_target", summary.ending == TrainSummary::Ending::met_target},
+                  {"error", json_of(summary.surrogate.accuracy())},
+                  {"seconds", summary.seconds},
+                  {"steps", summary.steps},
+                  {"network", summary.surrogate.describe()}});
+}
+
+std::string to_json(const Validation& x, const System& system) {
+  Json json = json_of(x.tested, system);
+  json["cases"] = x.cases;
+  json["worst_case"] = x.worst_case;
+  json["reference"] = {{"solver", x.reference}, {"seconds_per_solve", x.reference_seconds}};
+  if (x.unguarded) json["unguarded"] = json_of(*x.unguarded, system);
+  if (x.guard) {
+    json["guard"] = {{"windows", x.guard->windows},
+                     {"rejected", x.guard->rejected},
+                     {"false_alarms", x.guard->false_alarms},
+                     {"misses", x.guard->misses},
+                     {"worst_accepted", x.guard->worst_accepted}};
+  }
+  if (x.rival) {
+    json["rival"] = json_of(x.rival->score, system);
+    json["rival"]["rtol"] = x.rival->rtol;
+    json["speedup"] = x.speedup();
+    json["solves_to_repay"] = or_null(x.solves_to_repay);
+  }
+  return text_of(json);
+}
+
+std::string to_json(const FitSummary& summary) {
+  Json parameters = Json::object();
+  for (const Estimate& x : summary.parameters) {
+    parameters[x.name] = {{"value", x.value},
+                          {"stderr", or_null(x.standard_error)},
+                          {"lower", or_null(x.lower)},
+                          {"upper", or_null(x.upper)}};
+  }
+  return text_of({{"converged", summary.converged},
+                  {"rss", summary.rss},
+                  {"parameters", parameters},
+                  {"warnings", summary.warnings}});
+}
+
+}  // namespace odegraft::cli

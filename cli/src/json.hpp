@@ -1,0 +1,15 @@
+#pragma once
+
+#include "job.hpp"
+#include "validation.hpp"
+
+// The results as JSON text. What is not finite, or not known, is null.
+
+namespace odegraft::cli {
+
+std::string to_json(const ResultTable& table);
+std::string to_json(const TrainSummary& summary);
+std::string to_json(const Validation& validation, const System& system);
+std::string to_json(const FitSummary& summary);
+
+}  // namespace odegraft::cli

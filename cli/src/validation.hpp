@@ -1,0 +1,28 @@
+#pragma once
+
+#include <odegraft/validation/assessment.hpp>
+
+#include <optional>
+#include <string>
+
+namespace odegraft::cli {
+
+/// What `validate` found. The optional parts are for a surrogate.
+struct Validation {
+  std::size_t cases = 0;
+  std::string reference;
+  double reference_seconds = 0;
+  Score tested;
+  std::string worst_case;
+
+  std::optional<Score> unguarded;
+  std::optional<GuardAudit> guard;
+  std::optional<Rival> rival;
+  std::optional<double> solves_to_repay;
+
+  [[nodiscard]] double speedup() const {
+    return rival->score.seconds_per_solve / tested.seconds_per_solve;
+  }
+};
+
+}  // namespace odegraft::cli

@@ -1,0 +1,155 @@
+#include <odegraft/core/file.hpp>
+#include <odegraft/core/table.hpp>
+
+#include <sys/wait.h>
+#include <nlohmann/json.hpp>
+
+#include "test_support.hpp"
+
+namespace odegraft {
+namespace {
+
+using nlohmann::json;
+using testing::DoubleNear;
+using testing::Each;
+using testing::ElementsAre;
+
+// Runs the program in a folder of its own, which holds affine.toml and a ramp in u.csv.
+class Cli : public testing::Test {
+ protected:
+  struct Result {
+    int status;
+    std::string out, err;
+  };
+
+  void SetUp() override {
+    put("affine.toml", example_model("affine").source);
+    put("u.csv", "t,u\n0,0\n1,2\n");
+  }
+
+  void put(const std::string& name, const std::string& text) { write_file(folder_ / name, text); }
+  std::string get(const std::string& name) { return read_file(folder_ / name); }
+
+  Result run(const std::string& arguments, const std::string& prefix = "") {
+    const std::string command = "cd '" + folder_ / "" + "' && " + prefix +
+                                " '" ODEGRAFT_PROGRAM "' " + arguments + " >stdout 2>stderr";
+    const int status = std::system(command.c_str());
+    return {WEXITSTATUS(status), get("stdout"), get("stderr")};
+  }
+
+  std::string output(const std::string& arguments) {
+    const Result result = run(arguments);
+    EXPECT_EQ(result.status, 0) << arguments << "\n" << result.err;
+    return result.out;
+  }
+
+  std::string complaint(const std::string& arguments) {
+    const Result result = run(arguments);
+    EXPECT_EQ(result.status, 2) << arguments;
+    EXPECT_EQ(result.out, "");
+    return result.err;
+  }
+
+ private:
+  ScratchFolder folder_;
+};
+
+TEST_F(Cli, SolvesExperimentsIntoCsv) {
+  put("runs.csv", "run,time,u,b\n=x,0,0,1\n=x,1,2,\ny,0,4,0\ny,1,4,\n");
+  const Table table(output(
+      "solve --set s=1 affine.toml --times 0.1:0.1:0.3 --input runs.csv --column experiment=run"));
+  EXPECT_THAT(table.header(), ElementsAre("experiment", "t", "s"));
+  EXPECT_EQ(table.text(0, 0), "'=x");
+  EXPECT_EQ(table.text(2, 1), "0.3");
+  EXPECT_NEAR(table.numbers(2)[2], 1.345, 1e-12);
+  EXPECT_NEAR(table.numbers(2)[5], 1.6, 1e-12);
+  EXPECT_NEAR(json::parse(output("solve affine.toml --times 2 --set u=1 --json"))["s"][0], 2,
+              1e-12);
+}
+
+TEST_F(Cli, ANumericalFailureExitsWithOneAndWritesNoFile) {
+  put("m.toml", "[states]\nx = { initial = 1, rate = \"x^2\" }");
+  const Result result = run("solve m.toml --times 0.5,2");
+  EXPECT_EQ(result.status, 1);
+  EXPECT_EQ(Table(result.out).rows(), 1);
+  EXPECT_THAT(result.err, mentions("t = 1", "x = "));
+  put("out.csv", "earlier");
+  EXPECT_EQ(run("solve m.toml --times 0.5,2 -o out.csv").status, 1);
+  EXPECT_EQ(get("out.csv"), "earlier");
+}
+
+TEST_F(Cli, BadInputExitsWithTwoAndNamesThePlace) {
+  put("typo.toml", "[states]\n\nx = { initial = 1, rate = \"-xx\" }");
+  put("word.csv", "t,u,s\n0,1,0\n1,high,1\n");
+  EXPECT_THAT(complaint("solve typo.toml --times 1"), mentions("typo.toml:3:", "'x'?"));
+  EXPECT_THAT(complaint("fit affine.toml word.csv"), mentions("word.csv:3:", "'high'"));
+  EXPECT_THAT(complaint("fit affine.toml u.csv"), mentions("u.csv:1:", "--column"));
+  EXPECT_THAT(complaint("solve absent.toml --times 1"), mentions("absent.toml"));
+  EXPECT_THAT(complaint("solve affine.toml --times 1"), mentions("--input"));
+  EXPECT_THAT(complaint("solve affine.toml --times 2 --input u.csv"), mentions("t = 1", "t = 2"));
+  EXPECT_THAT(complaint("solve affine.toml --times 0:1e-15:1 --set u=0"), mentions("limit"));
+  EXPECT_THAT(complaint("solve affine.toml --input u.csv --set aa=1"), mentions("'a'?"));
+  EXPECT_THAT(complaint("solve affine.toml --input u.csv -o u.csv"), mentions("destroy"));
+  EXPECT_THAT(complaint("solve affine.toml --input u.csv --threads -1"), mentions("whole number"));
+  EXPECT_THAT(complaint("solve affine.toml --input u.csv --surrogate u.csv"),
+              mentions("not a surrogate"));
+  EXPECT_THAT(complaint("invert affine.toml u.csv --unknown v"), mentions("no input called 'v'"));
+  EXPECT_THAT(complaint("train affine.toml -o absent/file"), mentions("absent/file"));
+  EXPECT_THAT(complaint("fly"), mentions("fly"));
+}
+
+TEST_F(Cli, EachCommandHasHelpWithAnExample) {
+  for (const std::string command : {"solve", "train", "validate", "fit", "invert"}) {
+    EXPECT_THAT(output(command + " --help"), mentions("--set", "odegraft " + command + " "));
+  }
+}
+
+TEST_F(Cli, TrainsValidatesAndSolvesWithASurrogate) {
+  EXPECT_THAT(run("train affine.toml -o net --physics-only").err,
+              mentions("held-out error", "met its target"));
+  const json report =
+      json::parse(output("validate affine.toml --surrogate net --cases 200 --json"));
+  EXPECT_LT(report["error"]["rmse"], 1e-5);
+  EXPECT_EQ(report["guard"]["misses"], 0);
+  EXPECT_LE(report["rival"]["error"]["mean"], report["error"]["mean"]);
+  EXPECT_EQ(run("validate affine.toml --surrogate net --cases 50 --max-error 1e-9").status, 1);
+  EXPECT_THAT(output("validate affine.toml --solver cvode --cases 50"), mentions("cvode", "99%"));
+
+  for (const auto& [a, count] : {std::pair("0.5", "0 of 1"), std::pair("1.5", "1 of 1")}) {
+    const Result result =
+        run(std::string("solve affine.toml --input u.csv --surrogate net --set a=") + a);
+    EXPECT_NEAR(Table(result.out).numbers(1)[1], std::stod(a) + 0.5, 1e-4);
+    EXPECT_THAT(result.err, mentions(count));
+  }
+  put("other.toml", example_model("antiderivative").source);
+  EXPECT_THAT(complaint("solve other.toml --input u.csv --surrogate net"),
+              mentions("other equations"));
+}
+
+TEST_F(Cli, CtrlCKeepsTheBestNetworkSoFar) {
+  put("m.toml", example_model("damped_pendulum").source);
+  const Result result =
+      run("train m.toml -o net --seconds 1000 --target 1e-9", "timeout --preserve-status -s INT 3");
+  EXPECT_EQ(result.status, 0);
+  EXPECT_THAT(result.err, mentions("stopped early"));
+  EXPECT_EQ(Table(output("solve m.toml --times 1 --surrogate net --no-guard")).rows(), 1);
+}
+
+TEST_F(Cli, FitsAModelAndInvertsWithIt) {
+  CsvWriter data;  // s for a = 2, b = -1 and u = t.
+  data.cell("t").cell("u").cell("s").end_row();
+  for (const double t : even_times(0, 1, 21)) data.cell(t).cell(t).cell(t * t - t).end_row();
+  put("data.csv", data.text());
+  const json fitted = json::parse(output("fit affine.toml data.csv -o fitted.toml --json"));
+  EXPECT_TRUE(fitted["converged"]);
+  EXPECT_NEAR(fitted["parameters"]["a"]["value"], 2, 1e-8);
+  EXPECT_LE(fitted["parameters"]["b"]["lower"], fitted["parameters"]["b"]["upper"]);
+
+  put("record.csv", "t,u,s\n0,?,0\n1,?,5\n2,?,10\n3,?,15\n4,?,20\n5,?,25\n");
+  const Table found(output("invert fitted.toml record.csv --unknown u"));
+  EXPECT_THAT(found.header(), ElementsAre("t", "u", "u_lower", "u_upper"));
+  EXPECT_THAT(found.numbers(1), Each(DoubleNear(3, 1e-5)));
+}
+
+}  // namespace
+}  // namespace odegraft

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <odegraft/core/solver.hpp>
+#include <odegraft/solvers/classical.hpp>
+#include <odegraft/surrogate/surrogate.hpp>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace odegraft {
+
+/// A solver as a host's input file or a command line would name it.
+struct SolverSettings {
+  /// One of solver_names(). Left empty, it is "deeponet" if there is a surrogate, else "auto".
+  std::string name;
+  std::optional<Surrogate> surrogate;
+  bool guard = true;
+
+  /// Unset: 1e-8 per step for a classical solver, and 1e-3 per window for a surrogate.
+  std::optional<double> rtol;
+  /// These three are the classical solver's, as in ClassicalOptions; a guard's has them too.
+  std::optional<double> atol;
+  std::optional<std::size_t> max_steps;
+  std::optional<double> fixed_step;
+
+  std::size_t threads = 0;  ///< For batches; 0 is one per core.
+};
+
+std::vector<std::string> solver_names();
+
+std::unique_ptr<Solver> make_solver(const System& system, const SolverSettings& settings = {});
+
+}  // namespace odegraft

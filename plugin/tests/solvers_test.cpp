@@ -1,0 +1,31 @@
+#include <odegraft/plugin/solvers.hpp>
+#include <odegraft/surrogate/train.hpp>
+
+#include "test_support.hpp"
+
+namespace odegraft {
+namespace {
+
+TEST(SolversByName, AllAdvanceTheSamePoints) {
+  const Model model = scalar_model("-x", 1, "[surrogate]\nwindow = 1\nranges.x = [0, 2]");
+  const Surrogate surrogate = train(*make_solver(model.system), *model.domain).surrogate;
+  for (const std::string& name : solver_names()) {
+    const auto solver = make_solver(model.system, {.name = name, .surrogate = surrogate});
+    EXPECT_EQ(solver->name(), name);
+    std::array states{1.0, 50.0, not_a_number};
+    const AdvanceSummary summary = solver->advance({3, {states.data(), 1}}, 7, 1.5);
+    EXPECT_NEAR(states[0], std::exp(-1.5), 1e-5) << name;
+    EXPECT_NEAR(states[1], 50 * std::exp(-1.5), 1e-3) << name;
+    EXPECT_EQ(summary.failed, 1);
+    EXPECT_EQ(summary.work.fallbacks, name == "deeponet" ? 2 : 0);
+  }
+}
+
+TEST(SolversByName, MistakesGetARemedy) {
+  const System system = scalar_model("-x", 1).system;
+  EXPECT_THAT(refusal([&] { make_solver(system, {.name = "cvodes"}); }), mentions("'cvode'?"));
+  EXPECT_THAT(refusal([&] { make_solver(system, {.name = "deeponet"}); }), mentions("Train one"));
+}
+
+}  // namespace
+}  // namespace odegraft
