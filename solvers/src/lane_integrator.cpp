@@ -15,6 +15,16 @@ namespace odegraft::HWY_NAMESPACE {
 constexpr std::size_t lanes = LaneEvaluator::lanes;
 using Row = std::array<double, lanes>;
 
+// Too short for memcpy, which the compiler would make of a plain loop.
+HWY_INLINE void copy_rows(const double* from, std::size_t rows, double* to) {
+  namespace hn = hwy::HWY_NAMESPACE;
+  const hn::CappedTag<double, lanes> d;
+  for (std::size_t i = 0; i < rows * lanes; i += lanes) {
+    for (std::size_t l = 0; l < lanes; l += hn::Lanes(d))
+      hn::Store(hn::Load(d, from + i + l), d, to + i + l);
+  }
+}
+
 // Odeint's steppers take one step size, so each lane's step is mapped to [0, 1]:
 // dy/dtau = h f(t + tau h, y). Arrays are [component][lane], and the loops over them, Odeint's
 // included, are flattened into one function that is vectorised for each instruction set.
@@ -138,7 +148,7 @@ class Lanes final : public LaneIntegrator {
       for (std::size_t l = 0; l < lanes; ++l)
         u[l] = p.value[l] + p.slope[l] * (time[l] - p.start[l]);
     }
-    std::ranges::copy(y, tape_.variable(Layout::state(0)));
+    copy_rows(y.data(), layout_.states, tape_.variable(Layout::state(0)));
     tape_.run();
     ++evaluations_;
   }

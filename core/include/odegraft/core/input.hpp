@@ -1,5 +1,8 @@
 #pragma once
 
+#include <odegraft/core/operation.hpp>
+
+#include <cmath>
 #include <cstddef>
 #include <span>
 #include <vector>
@@ -50,17 +53,31 @@ class Input {
   [[nodiscard]] std::span<double> values() { return values_; }
 
  private:
+  [[nodiscard]] std::size_t samples_until(double t) const;
+
   std::vector<double> times_;
   std::vector<double> values_;
   Interpolation interpolation_ = Interpolation::hold;
 };
 
+// Inline, since batches call it once for each step of each case.
+inline Input::Piece Input::piece(double t, std::size_t hint) const {
+  if (times_.empty()) return {0, t, infinity, values_[0], 0, 0};
+  std::size_t i = hint + 1;
+  if (i + 1 >= times_.size() || t < times_[i] || t >= times_[i + 1]) {
+    if (t < times_.front()) return {0, t, times_.front(), values_[0], 0, 0};
+    i = samples_until(t) - 1;
+    if (i + 1 == times_.size()) return {values_.size() - 1, t, infinity, values_.back(), 0, 0};
+  }
+  if (interpolation_ == Interpolation::hold) return {i, times_[i], times_[i + 1], values_[i], 0, 0};
+  const double rate = 1 / (times_[i + 1] - times_[i]);
+  return {i, times_[i], times_[i + 1], values_[i], (values_[i + 1] - values_[i]) * rate, rate};
+}
+
 /// Whether two times differ by no more than the rounding in computing them.
 inline bool same_time(double a, double b) {
   constexpr double rounding = 1e-15;
-  const double gap = a < b ? b - a : a - b;
-  const double size = a < 0 ? -a : a;
-  return gap <= rounding * size;
+  return std::abs(a - b) <= rounding * std::abs(a);
 }
 
 }  // namespace odegraft

@@ -1,0 +1,32 @@
+"""What the comparisons with other tools share."""
+
+import json
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[3]
+PROGRAMS = ROOT / "build" / "bin"
+PENDULUM = ROOT / "examples" / "models" / "forced_pendulum.toml"
+
+
+def output_of(program: str, *arguments: object) -> str:
+    command = [str(PROGRAMS / program), *map(str, arguments)]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def odegraft(*arguments: object) -> Any:
+    return json.loads(output_of("odegraft", *arguments, "--json"))
+
+
+def best_seconds(work: Callable[[], object], runs: int = 7) -> float:
+    """The shortest of several runs, after one that compiles and warms up."""
+    work()
+    times = []
+    for _ in range(runs):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
