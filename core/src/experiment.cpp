@@ -1,5 +1,6 @@
 #include <odegraft/core/error.hpp>
 #include <odegraft/core/experiment.hpp>
+#include <odegraft/core/solver.hpp>
 #include <odegraft/core/text.hpp>
 
 #include <fmt/format.h>
@@ -14,6 +15,10 @@ namespace {
 std::string lower_case(std::string text) {
   for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   return text;
+}
+
+bool has_time_word(const Table& table) {
+  return std::ranges::any_of(table.header(), [](const auto& x) { return lower_case(x) == "time"; });
 }
 
 // Decides which column holds which of the model's names: by an explicit mapping first, then by
@@ -35,22 +40,21 @@ class Matcher {
       if (!columns_.contains(name)) unmatched.emplace(lower_case(name), name);
     }
     if (!columns_.contains("t")) unmatched.emplace("time", "t");
-    // T is as likely a temperature as the time.
+    // A lone letter's case tells T from t and K from k, unless the whole header is in capitals.
+    const bool capitals = columns_.size() == mapping.size();
     for (std::size_t column = 0; column < taken_.size(); ++column) {
       const std::string header = lower_case(table.header()[column]);
-      if (!taken_[column] && header != "t" && unmatched.count(header) == 1) {
+      const bool may_match =
+          header == "t" ? column == 0 && !has_time_word(table) : header.size() > 1 || capitals;
+      if (!taken_[column] && may_match && unmatched.count(header) == 1)
         take(unmatched.find(header)->second, column);
-      }
     }
-    const auto capital = std::ranges::find(table.header(), "T") - table.header().begin();
-    if (!columns_.contains("t") && capital < std::ssize(taken_) && !taken_[capital])
-      take("t", capital);
   }
 
   std::optional<std::size_t> use(const std::string& name) {
     const auto found = columns_.find(name);
     if (found == columns_.end()) return std::nullopt;
-    used_.insert(found->second);
+    used_[found->second] = name;
     return found->second;
   }
 
@@ -78,7 +82,12 @@ class Matcher {
     for (std::size_t column = 0; column < taken_.size(); ++column) {
       const std::string& header = table_.header()[column];
       if (header.empty()) continue;
-      (used_.contains(column) ? dataset.used_columns : dataset.ignored_columns).push_back(header);
+      if (const auto use = used_.find(column); use == used_.end()) {
+        dataset.ignored_columns.push_back(header);
+      } else {
+        dataset.used_columns.push_back(use->second == header ? header
+                                                             : header + " as " + use->second);
+      }
     }
   }
 
@@ -108,7 +117,7 @@ class Matcher {
   const Table& table_;
   std::vector<bool> taken_;
   std::unordered_map<std::string, std::size_t> columns_;
-  std::unordered_set<std::size_t> used_;
+  std::unordered_map<std::size_t, std::string> used_;
 };
 
 // The numbers of the column that belongs to quantity `index` of its kind.
@@ -218,10 +227,28 @@ double read_parameter(const Table& table, const Run& run, const Column& column) 
     }
     value = cell;
   }
+  if (std::isnan(value)) {
+    throw InputError(
+        fmt::format("{}: The parameter '{}' has no value in this run. Give it in one of "
+                    "the run's rows, or remove the column.",
+                    table.where(run.rows[0]), column.name));
+  }
   return value;
 }
 
 }  // namespace
+
+void Experiment::reject(std::string_view message) const {
+  throw InputError(fmt::format("{}{}{}", origin, origin.empty() ? "" : ": ", message));
+}
+
+void Experiment::check(const System& system) const {
+  try {
+    check_case(conditions, system, times);
+  } catch (const InputError& error) {
+    reject(error.what());
+  }
+}
 
 Dataset read_experiments(const Table& table, const System& system, const Case& base,
                          const TableOptions& options) {
@@ -234,16 +261,18 @@ Dataset read_experiments(const Table& table, const System& system, const Case& b
       for (const std::size_t row : run.rows) values.push_back(all[row]);
       return values;
     };
-    Experiment experiment{.name = run.name, .conditions = base, .times = in_order(columns.times)};
+    Experiment experiment{
+        .name = run.name,
+        .conditions = base,
+        .times = in_order(columns.times),
+        .origin = table.where(run.rows[0]) + (run.name.empty() ? "" : ", experiment " + run.name)};
     experiment.conditions.inputs.assign(system.layout().inputs, Input());
     for (const Column& column : columns.inputs) {
       experiment.conditions.inputs[column.index] = read_input(
           table, run, columns.times, column, system.signature().inputs[column.index].interpolation);
     }
     for (const Column& column : columns.parameters) {
-      const double value = read_parameter(table, run, column);
-      if (std::isnan(value)) continue;
-      experiment.conditions.parameters.at(column.index) = value;
+      experiment.conditions.parameters.at(column.index) = read_parameter(table, run, column);
       experiment.set_parameters.push_back(column.index);
     }
     for (const Column& column : columns.measurements) {

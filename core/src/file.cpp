@@ -54,8 +54,11 @@ void write_file(const fs::path& path, std::string_view bytes) {
   };
   std::error_code ignored;
   const fs::file_status old = fs::status(path, ignored);
-  if (fs::exists(old) && !fs::is_regular_file(old)) {  // A device or a pipe must not be replaced.
-    if (!put(File(std::fopen(path.c_str(), "wb"), std::fclose), bytes)) throw failure(last_error());
+  // A device or a pipe must not be replaced, nor the file that /dev/stdout happens to lead to.
+  const fs::path folder = path.parent_path();
+  if (fs::exists(old) &&
+      (!fs::is_regular_file(old) || folder == "/dev" || folder.filename() == "fd")) {
+    if (!put(File(std::fopen(path.c_str(), "ab"), std::fclose), bytes)) throw failure(last_error());
     return;
   }
   const fs::path target = fs::exists(old) ? fs::canonical(path) : path;  // Through any link.

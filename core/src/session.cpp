@@ -20,33 +20,17 @@ void check_size(std::string_view what, std::size_t given, std::size_t needed) {
 }
 
 void check_coverage(const std::string& name, const Input& input, double start, double end) {
-  if (input.start() > start && !same_time(start, input.start())) {
+  if (input.start() > just_after(start)) {
     throw InputError(
         fmt::format("The input '{}' starts at t = {}, after the solve does, at t = {}. "
                     "Give earlier samples, or set the model's t0.",
                     name, input.start(), start));
   }
-  if (input.end() < end && !same_time(end, input.end())) {
+  if (just_after(input.end()) < end) {
     throw InputError(
         fmt::format("The input '{}' ends at t = {}, before the last time asked for, "
                     "t = {}. Give later samples, or stop earlier.",
                     name, input.end(), end));
-  }
-}
-
-void check_case(const Case& given, const System& system, std::span<const double> times) {
-  const Layout& layout = system.layout();
-  check_size("parameters", given.parameters.size(), layout.parameters);
-  check_size("inputs", given.inputs.size(), layout.inputs);
-  if (!given.initial.empty()) check_size("initial states", given.initial.size(), layout.states);
-  if (!std::isfinite(given.t0) || times.front() < given.t0) {
-    throw InputError(
-        fmt::format("The time {} precedes the start, t0 = {}. Ask for later times, or "
-                    "set the model's t0.",
-                    times.front(), given.t0));
-  }
-  for (std::size_t i = 0; i < layout.inputs; ++i) {
-    check_coverage(system.signature().inputs[i].name, given.inputs[i], given.t0, times.back());
   }
 }
 
@@ -64,6 +48,23 @@ void blank_from(std::vector<double>& values, std::size_t first) {
 }
 
 }  // namespace
+
+void check_case(const Case& given, const System& system, std::span<const double> times) {
+  const Layout& layout = system.layout();
+  check_size("parameters", given.parameters.size(), layout.parameters);
+  check_size("inputs", given.inputs.size(), layout.inputs);
+  if (!given.initial.empty()) check_size("initial states", given.initial.size(), layout.states);
+  if (times.empty()) throw InputError("No times were asked for. Give at least one.");
+  if (!std::isfinite(given.t0) || times.front() < given.t0) {
+    throw InputError(
+        fmt::format("The time {} precedes the start, t0 = {}. Use later times, or "
+                    "set the model's t0.",
+                    times.front(), given.t0));
+  }
+  for (std::size_t i = 0; i < layout.inputs; ++i) {
+    check_coverage(system.signature().inputs[i].name, given.inputs[i], given.t0, times.back());
+  }
+}
 
 Formulas::Formulas(const System& system, std::span<const NodeId> roots)
     : system_(system),

@@ -19,7 +19,6 @@ constexpr std::size_t chunks_per_thread = 2;
 constexpr std::size_t smallest_batch = 32;
 
 void check_times(std::span<const double> times) {
-  if (times.empty()) throw InputError("No times were asked for. Give at least one.");
   for (std::size_t i = 0; i < times.size(); ++i) {
     if (!std::isfinite(times[i]) || (i > 0 && times[i] < times[i - 1])) {
       throw InputError(

@@ -21,28 +21,36 @@ bool is_missing(std::string_view cell) {
   return std::ranges::find(spellings, cell) != spellings.end();
 }
 
-// The commonest separator outside quotes in the header, which is the first line with any.
-// A tie goes against the comma, which may belong to a name.
+// The separator that the most of the first lines have, outside quotes. A tie goes against the
+// comma, which may be a decimal mark.
 char find_separator(std::string_view text) {
   constexpr std::string_view separators = "\t;,";
-  std::array<std::size_t, 3> counts{};
-  bool quoted = false;
-  bool comment = false;
-  bool line_start = true;
-  for (const char c : text) {
-    if (!quoted && (c == '\n' || c == '\r')) {
-      if (std::ranges::max(counts) > 0) break;
-      comment = false;
-      line_start = true;
-      continue;
+  constexpr int lines_sampled = 50;
+  std::array<int, 3> lines_with{};
+  for (int lines = 0; lines < lines_sampled && !text.empty();) {
+    const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+    text.remove_prefix(std::min(text.size(), line.size() + 1));
+    if (line.empty() || line.starts_with('#')) continue;
+    std::array<bool, 3> has{};
+    bool quoted = false;
+    for (const char c : line) {
+      quoted ^= c == '"';
+      if (!quoted && separators.find(c) != std::string_view::npos) has[separators.find(c)] = true;
     }
-    comment = comment || (std::exchange(line_start, false) && c == '#');
-    if (comment) continue;
-    if (c == '"') quoted = !quoted;
-    if (!quoted && separators.find(c) != std::string_view::npos) ++counts[separators.find(c)];
+    // A tab beside a semicolon, or beside a comma between words, is only padding.
+    has[0] = has[0] && !has[1] && line.find(",\t") == std::string_view::npos;
+    for (std::size_t k = 0; k < has.size(); ++k)
+      lines_with[k] += has[k] && (k < 2 || !(has[0] || has[1])) ? 1 : 0;
+    ++lines;
   }
-  const auto* most = std::ranges::max_element(counts);
-  return *most > 0 ? separators[static_cast<std::size_t>(most - counts.data())] : ',';
+  const auto* most = std::ranges::max_element(lines_with);
+  return *most > 0 ? separators[static_cast<std::size_t>(most - lines_with.data())] : ',';
+}
+
+std::optional<double> parse_with_comma(std::string_view cell) {
+  std::string pointed(cell);
+  std::ranges::replace(pointed, ',', '.');
+  return parse_number(pointed);
 }
 
 // Whether 1,234 or 1.234 could be a whole number with its thousands marked.
@@ -62,12 +70,12 @@ class Table::Scanner {
   [[nodiscard]] bool done() const { return at_ >= text_.size(); }
   [[nodiscard]] std::size_t line() const { return line_; }
 
-  // Trailing empty cells are dropped, so that a blank row or a comment has none.
-  void read_row(std::vector<Cell>& cells, bool allow_comment) {
+  // Trailing empty cells are dropped, so that a blank row has none.
+  // Says whether the row is a comment, whose cells follow its '#'.
+  bool read_row(std::vector<Cell>& cells, bool allow_comment) {
     cells.clear();
-    if (allow_comment && text_[at_] == '#') {
-      while (!at_line_end()) ++at_;
-    }
+    comment_ = allow_comment && text_[at_] == '#';
+    if (comment_) ++at_;
     for (bool more = !at_line_end(); more; at_ += more ? 1 : 0) {
       cells.push_back(read_cell());
       more = !at_line_end();
@@ -75,6 +83,7 @@ class Table::Scanner {
     while (!cells.empty() && cells.back().size == 0) cells.pop_back();
     at_ += text_.compare(at_, 2, "\r\n") == 0 ? 2 : 1;
     ++line_;
+    return comment_;
   }
 
  private:
@@ -89,7 +98,10 @@ class Table::Scanner {
   Cell read_cell() {
     while (!at_cell_end() && is_space(at_)) ++at_;
     std::size_t begin = at_;
-    std::size_t end = !done() && text_[at_] == '"' ? unquote() : at_;
+    // A quote that ends its line is a ditto mark, and would swallow the rows up to the next one.
+    const bool quoted = !comment_ && at_ + 1 < text_.size() && text_[at_] == '"' &&
+                        text_[at_ + 1] != '\n' && text_[at_ + 1] != '\r';
+    std::size_t end = quoted ? unquote() : at_;
     while (!at_cell_end()) text_[end++] = text_[at_++];
     while (begin < end && is_space(begin)) ++begin;
     while (begin < end && is_space(end - 1)) --end;
@@ -111,6 +123,7 @@ class Table::Scanner {
   std::string& text_;
   std::size_t at_ = 0;
   std::size_t line_ = 1;
+  bool comment_ = false;
 };
 
 Table Table::load(const std::filesystem::path& path) {
@@ -124,11 +137,28 @@ Table::Table(std::string text, std::string file) : text_(std::move(text)), file_
   if (text_.starts_with(byte_order_mark)) text_.erase(0, byte_order_mark.size());
   separator_ = find_separator(text_);
   std::vector<Cell> cells;
+  // The header is the last row without a number before the first with one; any above it are titles.
+  // If there is none it is the last comment, as NumPy writes it.
+  bool header_is_comment = true;
   for (Scanner scanner(*this); !scanner.done();) {
     const std::size_t line = scanner.line();
-    scanner.read_row(cells, header_.empty());
-    if (!cells.empty()) add_row(cells, line);
+    const bool comment = scanner.read_row(cells, rows() == 0);
+    if (cells.empty() || (comment && !header_is_comment)) continue;
+    const auto is_number = [&](const Cell& x) { return parse_with_comma(text_of(x)).has_value(); };
+    const bool is_data =
+        rows() > 0 ||
+        (!comment && !header_.empty() && std::ranges::any_of(cells, is_number) &&
+         (header_.size() > 1 || cells.size() == 1) && (!header_is_comment || is_number(cells[0])));
+    if (is_data) {
+      add_row(cells, line);
+      continue;
+    }
+    header_.clear();
+    for (const Cell& cell : cells) header_.emplace_back(text_of(cell));
+    header_line_ = line;
+    header_is_comment = comment;
   }
+  find_decimal_marks();
   if (rows() == 0) {
     throw InputError(
         fmt::format("{}: The table has no rows. Give a header, such as t,x, and a "
@@ -138,13 +168,6 @@ Table::Table(std::string text, std::string file) : text_(std::move(text)), file_
 }
 
 void Table::add_row(std::span<const Cell> cells, std::size_t line) {
-  // A lone cell above the header is a title; a header has the time and something else.
-  if (rows() == 0 && header_.size() <= 1) {
-    header_.clear();
-    for (const Cell& cell : cells) header_.push_back(text_.substr(cell.offset, cell.size));
-    header_line_ = line;
-    return;
-  }
   if (cells.size() > header_.size()) {
     throw InputError(
         fmt::format("{}:{}: This row has {} cells, but the header on line {} has {}. "
@@ -156,6 +179,17 @@ void Table::add_row(std::span<const Cell> cells, std::size_t line) {
   lines_.push_back(line);
 }
 
+// What marks the decimals in the numbers that leave no doubt.
+void Table::find_decimal_marks() {
+  for (const Cell& cell : cells_) {
+    const std::string_view text = text_of(cell);
+    const std::size_t at = text.find_first_of(".,");
+    if (at == std::string_view::npos) continue;
+    bool& seen = text[at] == ',' ? decimal_commas_ : decimal_points_;
+    seen = seen || (!could_be_thousands(text, text[at]) && parse_with_comma(text));
+  }
+}
+
 std::string Table::where(std::size_t row) const { return fmt::format("{}:{}", file_, lines_[row]); }
 
 std::string Table::where_header() const { return fmt::format("{}:{}", file_, header_line_); }
@@ -163,7 +197,7 @@ std::string Table::where_header() const { return fmt::format("{}:{}", file_, hea
 std::string_view Table::text(std::size_t row, std::size_t column) const {
   const std::size_t at = row_starts_[row] + column;
   if (at >= row_starts_[row + 1]) return {};
-  return std::string_view(text_).substr(cells_[at].offset, cells_[at].size);
+  return text_of(cells_[at]);
 }
 
 std::vector<double> Table::numbers(std::size_t column) const {
@@ -172,28 +206,21 @@ std::vector<double> Table::numbers(std::size_t column) const {
                                   header_[column], complaint));
   };
   std::vector<double> values(rows(), not_a_number);
-  std::optional<std::size_t> comma_row;
-  bool has_points = false;
-  bool commas_are_decimal = separator_ == ';';
+  const bool commas_in_doubt = decimal_points_ || !(decimal_commas_ || separator_ == ';');
   for (std::size_t row = 0; row < rows(); ++row) {
     const std::string_view cell = text(row, column);
     auto value = parse_number(cell);
-    has_points = has_points || (value && cell.find('.') != std::string_view::npos);
     if (!value && is_missing(cell)) continue;
-    if (!value) {
-      std::string pointed(cell);
-      std::ranges::replace(pointed, ',', '.');
-      value = parse_number(pointed);
-      comma_row = comma_row.value_or(row);
-      commas_are_decimal = commas_are_decimal || !could_be_thousands(cell, ',');
-    }
+    const bool ambiguous = value ? decimal_commas_ && could_be_thousands(cell, '.')
+                                 : commas_in_doubt && could_be_thousands(cell, ',');
+    if (!value) value = parse_with_comma(cell);
     if (!value) throw reject(row, "is not a number. Correct it, or leave the cell empty");
+    if (ambiguous) {
+      throw reject(row,
+                   "is ambiguous: its mark may be for decimals or for thousands. Save the "
+                   "table with decimal points and no thousands separators");
+    }
     values[row] = *value;
-  }
-  if (comma_row && (has_points || !commas_are_decimal)) {
-    throw reject(*comma_row,
-                 "is ambiguous: its comma may mark decimals or thousands. Write the "
-                 "column with decimal points and no thousands separators");
   }
   return values;
 }

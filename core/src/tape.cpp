@@ -39,9 +39,7 @@ class Compiler {
     for (const NodeId id : results) ++uses_[id];  // Never released, so never recycled.
     for (const NodeId id : order_) {
       const Node node = graph_[id];
-      if (node.op == Op::variable) {
-        varies_[id] = node.variable() < fixed.first || node.variable() >= fixed.first + fixed.count;
-      }
+      if (node.op == Op::variable) varies_[id] = !fixed.contains(node.variable());
       for (const NodeId operand : node.operands()) {
         ++uses_[operand];
         if (varies_[operand]) varies_[id] = true;

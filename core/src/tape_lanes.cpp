@@ -37,16 +37,17 @@ HWY_INLINE void map(const Rows& r, F f) {
 template <class F>
 HWY_INLINE void map_within(const Rows& r, double low, double high, F f) {
   const D d;
-  for (std::size_t i = 0; i < lanes; i += hn::Lanes(d)) {
-    const V a = hn::Load(d, r.a + i);
-    const auto inside = hn::And(a >= hn::Set(d, low), a <= hn::Set(d, high));
-    V y = f(hn::IfThenElse(inside, a, hn::Set(d, 1.0)));
-    if (HWY_UNLIKELY(!hn::AllTrue(d, inside))) {
-      alignas(64) std::array<double, lanes> exact{};
-      for (std::size_t j = 0; j < hn::Lanes(d); ++j) exact[j] = evaluate(r.op, r.a[i + j]);
-      y = hn::IfThenElse(inside, y, hn::Load(d, exact.data()));
-    }
-    hn::Store(y, d, r.result + i);
+  const auto inside = [&](V a) { return hn::And(a >= hn::Set(d, low), a <= hn::Set(d, high)); };
+  auto all_inside = inside(hn::Load(d, r.a));
+  for (std::size_t i = hn::Lanes(d); i < lanes; i += hn::Lanes(d)) {
+    all_inside = hn::And(all_inside, inside(hn::Load(d, r.a + i)));
+  }
+  std::array<double, lanes> operands;  // Set only when needed: the result may overwrite them.
+  const bool usual = hn::AllTrue(d, all_inside);
+  if (!usual) std::copy_n(r.a, lanes, operands.begin());
+  map(r, [&](V a, V, V) { return f(a); });
+  for (std::size_t i = 0; !usual && i < lanes; ++i) {
+    if (!(operands[i] >= low && operands[i] <= high)) r.result[i] = evaluate(r.op, operands[i]);
   }
 }
 

@@ -23,6 +23,10 @@ TEST(Table, ReadsTheSameNumbersHoweverItWasSaved) {
            "\xEF\xBB\xBFTime;U;X;\r\n0;1;NA;\r\n0,5;2;3,25;\r\n;;;\r\n",
            "# logged; by hand\rRun 7\r\r\"t\"\t u \tx\tnote\r0.5\t2\t3.25\t\"a "
            "\"\"b\"\"\rc\"\r0\t1",
+           "# made by NumPy\n# t,u,x\n0,1,nan\n0.5,2,3.25\n",
+           "Pipe 2\" test, bench 4\nT;U;X\n0;1\n0,5;2;3,25\n",
+           "t,u,x,note\n0,1,,\"\n0.5,2,3.25,\"\n",
+           "t,\tu,\tx,\tK\n0,\t1\n0.5,\t2,\t3.25,\t293\n",
            "t, u, x\n0, +1\n\"0,5\", 2e0, \"3,25\"",
        }) {
     SCOPED_TRACE(text);
@@ -34,13 +38,13 @@ TEST(Table, ReadsTheSameNumbersHoweverItWasSaved) {
 }
 
 TEST(Table, SeparatesExperimentsAndSetsTheirParameters) {
-  const Dataset data = read("run,t,u,y,k,spare\nb,0,1,1,5,?\na,0,1,2,,?\nb,1,1,3,,?\n",
+  const Dataset data = read("run,t,u,y,k,spare\nb,0,1,1,5,?\na,0,1,2,7,?\nb,1,1,3,,?\n",
                             {.columns = {{"experiment", "run"}, {"x", "y"}}});
   ASSERT_EQ(data.experiments.size(), 2);
   EXPECT_EQ(data.experiments[0].name, "b");
   EXPECT_THAT(data.experiments[0].measurements[0].values, ElementsAre(1, 3));
   EXPECT_THAT(data.experiments[0].conditions.parameters, ElementsAre(5));
-  EXPECT_THAT(data.experiments[1].conditions.parameters, ElementsAre(1));
+  EXPECT_THAT(data.experiments[1].conditions.parameters, ElementsAre(7));
   EXPECT_THAT(data.ignored_columns, ElementsAre("spare"));
 }
 
@@ -56,6 +60,11 @@ TEST(Table, MistakesNameTheLineAndTheRemedy) {
   EXPECT_THAT(mistake("t,u,x,x\n0,1,2,3"), mentions("d.csv:1:", "Two columns"));
   EXPECT_THAT(mistake("t,u,x\n0,1,2,5"), mentions("d.csv:2:", "4 cells"));
   EXPECT_THAT(mistake("t,u,x\n0,1,\"1,250\""), mentions("d.csv:2:", "ambiguous"));
+  EXPECT_THAT(mistake("t;u;x\n0,5;1;2.500"), mentions("d.csv:2:", "ambiguous"));
+  EXPECT_THAT(mistake("t;u;x\n0.5;1;2,500"), mentions("d.csv:2:", "ambiguous"));
+  EXPECT_THAT(mistake("minutes,T,u,x\n0,1,2,3"), mentions("d.csv:1:", "the time 't'"));
+  EXPECT_THAT(mistake("experiment,t,u,x,k\na,0,1,2,3\nb,0,1,2,"),
+              mentions("d.csv:3:", "'k' has no value"));
   EXPECT_THAT(mistake("t,u,x\n,1,2"), mentions("d.csv:2:", "no time"));
   EXPECT_THAT(mistake("t,u,x\n0,1,inf"), mentions("d.csv:2:", "not a number"));
   EXPECT_THAT(mistake("t,u,x,k\n0,1,2,1\n1,1,2,3"), mentions("d.csv:3:", "from 1 to 3"));

@@ -99,7 +99,7 @@ class CvodeStepper final : public Stepper, CvodeCallbacks {
 
   Outcome step() override {
     constexpr int most_tiny_steps = 20;
-    const double start = time_;
+    const double start = start_time_ = time_;
     met_nan_ = false;
     check(CVodeSetStopTime(memory(), field.stop));
     const int flag = CVode(memory(), field.stop, y_.get(), &time_, CV_ONE_STEP);
@@ -115,6 +115,7 @@ class CvodeStepper final : public Stepper, CvodeCallbacks {
   [[nodiscard]] std::span<const double> states() const override { return {data(y_.get()), n_}; }
 
   void interpolate(double t, std::span<double> y) override {
+    t = std::clamp(t, start_time_, time_);
     check(CVodeGetDky(memory(), t, 0, scratch_.get()));
     std::copy_n(data(scratch_.get()), n_, y.begin());
     if (columns_.size() == 0) return;
@@ -189,7 +190,7 @@ class CvodeStepper final : public Stepper, CvodeCallbacks {
   const Tolerance& tolerance_;
   std::size_t n_;
   bool stiff_;
-  double time_ = 0;
+  double start_time_ = 0, time_ = 0;
   int tiny_steps_ = 0;
   bool met_nan_ = false;
   std::vector<double> rows_, row_rates_;

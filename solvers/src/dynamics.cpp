@@ -1,108 +1,136 @@
 #include "dynamics.hpp"
 
+#include <odegraft/core/expression.hpp>
+
 #include <algorithm>
 #include <unordered_map>
+
+#include "landmarks.hpp"
 
 namespace odegraft {
 namespace {
 
-// How a node varies along a solution, in rising order of generality.
-enum class Motion : std::uint8_t { fixed, stepwise, straight, timed, free };
+using Replacements = std::unordered_map<NodeId, NodeId>;
 
-bool is_switch(Op op) { return op == Op::less || op == Op::less_equal || op == Op::floor; }
-
-Motion motion_of(const Node& node, const Layout& layout, const std::vector<Motion>& motions) {
-  if (node.op == Op::variable) {
-    if (node.variable() == Layout::time) return Motion::straight;
-    if (node.variable() < layout.parameter(0)) return Motion::free;
-    return node.variable() < layout.input(0) ? Motion::fixed : Motion::timed;
-  }
-  Motion most = Motion::fixed;
-  for (const NodeId operand : node.operands()) most = std::max(most, motions[operand]);
-  if (most == Motion::fixed || most == Motion::free) return most;
-  if (is_switch(node.op)) return Motion::stepwise;
-  if (most != Motion::straight) return most;
-  const auto level = [&](std::size_t k) { return motions[node.slots[k]] <= Motion::stepwise; };
-  const bool linear = node.op == Op::negate || node.op == Op::add || node.op == Op::subtract ||
-                      (node.op == Op::multiply && (level(0) || level(1))) ||
-                      (node.op == Op::divide && level(1));
-  return linear ? Motion::straight : Motion::timed;
+std::vector<NodeId> replaced(Graph& graph, std::span<const NodeId> roots,
+                             const Replacements& replacements) {
+  return graph.substitute(roots, [&](NodeId id) {
+    const auto found = replacements.find(id);
+    return found == replacements.end() ? std::nullopt : std::optional(found->second);
+  });
 }
 
-// The quantities whose zeros mark a feature in time of `node`.
-std::vector<NodeId> landmarks_of(Graph& graph, const Node& node,
-                                 const std::vector<Motion>& motions) {
-  const auto [a, b, c] = node.slots;
-  const auto in_time = [](Motion m) { return m == Motion::straight || m == Motion::timed; };
-  const bool straight = motions[a] == Motion::straight;
-  switch (node.op) {
-    case Op::abs: return in_time(motions[a]) ? std::vector{a} : std::vector<NodeId>{};
-    case Op::min:
-    case Op::max:
-      if (!in_time(std::max(motions[a], motions[b]))) return {};
-      return {graph.apply(Op::subtract, a, b)};
-    case Op::multiply:
-      return straight && motions[b] == Motion::straight ? std::vector{a, b} : std::vector<NodeId>{};
-    case Op::exp:
-    case Op::tanh:
-    case Op::cosh:
-    case Op::erf:
-    case Op::atan:
-    case Op::power: return straight ? std::vector{a} : std::vector<NodeId>{};
-    default: return {};
+// Denominators such as K + c and 1 + c/K: a constant plus states or multiples of them.
+std::vector<NodeId> saturating_denominators(const Graph& graph, std::span<const NodeId> rates,
+                                            const Layout& layout) {
+  enum class Form : std::uint8_t { other, constant, linear, offset };
+  std::vector<Form> forms(graph.size());
+  std::vector<NodeId> found;
+  for (const NodeId id : graph.reachable(rates)) {
+    const Node node = graph[id];
+    const Form a = forms[node.slots[0]];
+    const Form b = forms[node.slots[1]];
+    const auto [low, high] = std::minmax(a, b);
+    if (node.op == Op::variable) {
+      if (node.variable() == Layout::time || node.variable() >= layout.input(0)) continue;
+      forms[id] = node.variable() < layout.parameter(0) ? Form::linear : Form::constant;
+    } else if (std::ranges::all_of(node.operands(),
+                                   [&](NodeId x) { return forms[x] == Form::constant; })) {
+      forms[id] = Form::constant;
+    } else if (node.op == Op::add && low != Form::other) {
+      forms[id] = low == high ? low : Form::offset;
+    } else if ((node.op == Op::multiply && low == Form::constant) ||
+               (node.op == Op::divide && b == Form::constant)) {
+      forms[id] = a == Form::constant ? b : a;
+    }
+    if (node.op == Op::divide && b == Form::offset) found.push_back(id);
   }
-}
-
-// A multiple of t has its zero at t = 0, where solves tend to start: not worth a search.
-bool is_multiple_of_time(const Graph& graph, NodeId id, const std::vector<Motion>& motions) {
-  for (Node node = graph[id]; id < motions.size(); node = graph[id]) {
-    if (node.op == Op::variable) return node.variable() == Layout::time;
-    if (motions[id] != Motion::straight || node.op == Op::add || node.op == Op::subtract) break;
-    id = node.slots[motions[node.slots[0]] == Motion::straight ? 0 : 1];
-  }
-  return false;
+  return found;
 }
 
 }  // namespace
 
 Dynamics::Dynamics(const System& system)
     : layout(system.layout()), graph(system.equations().graph), rates(system.equations().rates) {
-  reads_time = system.is_opaque();
-  std::vector<Motion> motions(graph.size());
-  std::unordered_map<NodeId, NodeId> modes;
+  const std::vector<bool> on_time = graph.depends_on(Layout::time, 1);
+  reads_time =
+      system.is_opaque() || std::ranges::any_of(rates, [&](NodeId id) { return on_time[id]; });
+  const std::vector<NodeId> landmarks = timed_landmarks(system);
+  const std::vector<NodeId> fences = fence_poles();
+  live_rates = rates;
+
+  const std::vector<bool> on_states = graph.depends_on(Layout::time, layout.parameter(0));
+  const std::vector<bool> on_inputs = graph.depends_on(layout.input(0), layout.inputs);
+  std::vector<NodeId> roots = rates;
+  roots.insert(roots.end(), landmarks.begin(), landmarks.end());
   std::vector<NodeId> live;
-  std::vector<NodeId> landmarks;
-  for (const NodeId id : graph.reachable(rates)) {
-    const Node node = graph[id];
-    motions[id] = motion_of(node, layout, motions);
-    reads_time = reads_time || motions[id] == Motion::straight;
-    if (is_switch(node.op) && motions[id] != Motion::fixed) {
-      modes[id] = graph.variable(mode(live.size()));
+  for (const NodeId id : graph.reachable(roots)) {
+    const Op op = graph[id].op;
+    const bool is_switch = op == Op::less || op == Op::less_equal || op == Op::floor;
+    if (is_switch && (on_states[id] || on_inputs[id]) && !std::ranges::binary_search(fences, id))
       live.push_back(id);
-    }
-    for (const NodeId x : landmarks_of(graph, node, motions)) {
-      if (node.op == Op::exp && is_multiple_of_time(graph, x, motions)) continue;
-      landmarks.push_back(graph.apply(Op::less, Graph::zero, x));
-    }
   }
-  std::ranges::sort(landmarks);
-  landmarks.erase(std::unique(landmarks.begin(), landmarks.end()), landmarks.end());
+  if (!live.empty() || !landmarks.empty()) take_out_switches(std::move(live), landmarks);
+}
+
+// With each clock written as its anchor plus its rate times the time since.
+std::vector<NodeId> Dynamics::timed_landmarks(const System& system) {
+  const std::vector<std::size_t> clocks = find_clocks(system);
+  const std::vector<NodeId> landmarks = find_landmarks(graph, system, clocks);
+  if (landmarks.empty() || clocks.empty()) return landmarks;
+  anchors = layout.parameter(0);
+  const auto x = [&](std::size_t index) { return Expression(graph, graph.variable(index)); };
+  Replacements by_time;
+  for (const std::size_t i : clocks) {
+    const Expression elapsed = x(Layout::time) - x(anchor(Layout::time));
+    const Expression value = x(anchor(Layout::state(i))) + Expression(graph, rates[i]) * elapsed;
+    by_time[graph.variable(Layout::state(i))] = value.node(graph);
+  }
+  return replaced(graph, landmarks, by_time);
+}
+
+// Returns the comparisons that it adds, ascending: they are not switches.
+std::vector<NodeId> Dynamics::fence_poles() {
+  const std::vector<NodeId> quotients = saturating_denominators(graph, rates, layout);
+  if (quotients.empty()) return {};
+  anchors = layout.parameter(0);
+  std::vector<NodeId> denominators;
+  denominators.reserve(quotients.size());
+  for (const NodeId id : quotients) denominators.push_back(graph[id].slots[1]);
+  Replacements at_start;
+  for (std::size_t i = 1; i < anchors; ++i) at_start[graph.variable(i)] = graph.variable(anchor(i));
+  const std::vector<NodeId> initial = replaced(graph, denominators, at_start);
+
+  Replacements fenced;
+  std::vector<NodeId> fences;
+  for (std::size_t k = 0; k < denominators.size(); ++k) {
+    const Expression value(graph, denominators[k]);
+    const Expression beyond = value * Expression(graph, initial[k]) < 0;
+    fences.push_back(beyond.node(graph));
+    fenced[denominators[k]] = select(beyond, not_a_number, value).node(graph);
+  }
+  rates = replaced(graph, rates, fenced);
+  std::ranges::sort(fences);
+  return fences;
+}
+
+void Dynamics::take_out_switches(std::vector<NodeId> live, std::span<const NodeId> landmarks) {
+  Replacements modes;
   discontinuities = live.size();
-  live.insert(live.end(), landmarks.begin(), landmarks.end());
-  if (live.empty()) return;
+  for (std::size_t i = 0; i < discontinuities; ++i) modes[live[i]] = graph.variable(mode(i));
+  for (const NodeId x : landmarks) live.push_back(graph.apply(Op::less, Graph::zero, x));
+  const std::vector<bool> on_states = graph.depends_on(Layout::state(0), layout.states);
 
   std::vector<NodeId> roots = rates;
   for (const NodeId id : live) roots.insert(roots.end(), {graph[id].slots[0], graph[id].slots[1]});
-  roots = graph.substitute(roots, [&](NodeId id) {
-    const auto found = modes.find(id);
-    return found == modes.end() ? std::nullopt : std::optional(found->second);
-  });
+  roots = replaced(graph, roots, modes);
   std::copy_n(roots.begin(), rates.size(), rates.begin());
   for (std::size_t i = 0; i < live.size(); ++i) {
+    if (graph[live[i]].op == Op::constant) continue;  // A landmark that folded away.
     const NodeId a = roots[rates.size() + 2 * i];
     const NodeId b = roots[rates.size() + 2 * i + 1];
     switches.push_back({graph.apply(graph[live[i]].op, a, b), graph.apply(Op::subtract, a, b),
-                        i >= discontinuities || motions[live[i]] != Motion::free});
+                        !on_states[live[i]]});
   }
 }
 

@@ -6,11 +6,17 @@
 
 namespace odegraft {
 
-/// A system's rates with their discontinuities taken out.
+/// A system's rates, made safe to step across.
 ///
 /// Each comparison and floor that can change during a solve is a switch. The rates read its value,
-/// its mode, from a variable that follows the system's own, so they stay smooth while a stepper
-/// works, and the mode changes between steps, exactly where it should.
+/// its mode, from a variable, so they stay smooth while a stepper works, and the mode changes
+/// between steps, exactly where it should.
+///
+/// A saturation c / (K + c) looks the same on the far side of its pole, so a step could cross that
+/// unnoticed. There the rates are NaN instead, and the step is rejected.
+///
+/// The variables are the system's own, then the time and states at which the solve started (if any
+/// formula needs those anchors), then the modes.
 struct Dynamics {
   struct Switch {
     NodeId value;  ///< What the mode should be, given the modes of the switches inside it.
@@ -20,18 +26,31 @@ struct Dynamics {
 
   explicit Dynamics(const System& system);
 
-  [[nodiscard]] std::size_t mode(std::size_t i) const { return layout.variables() + i; }
+  /// Of the time or a state, by its index in the layout.
+  [[nodiscard]] std::size_t anchor(std::size_t variable) const {
+    return layout.variables() + variable;
+  }
+  [[nodiscard]] std::size_t mode(std::size_t i) const { return layout.variables() + anchors + i; }
   [[nodiscard]] std::size_t variables() const { return mode(switches.size()); }
+  /// The variables that stay the same from one stop to the next.
+  [[nodiscard]] Tape::Fixed fixed() const {
+    return {layout.parameter(0), layout.parameters, anchor(0), variables()};
+  }
 
   Layout layout;
   Graph graph;
-  std::vector<NodeId> rates;  ///< Empty for an opaque system.
-  /// Inner ones first. After the first `discontinuities` come landmarks, which no rate reads:
-  /// kinks in time, and the centres of smooth pulses and ramps, where a long step would see
-  /// nothing.
+  std::vector<NodeId> rates;       ///< Empty for an opaque system.
+  std::vector<NodeId> live_rates;  ///< The same with their switches left in.
+  /// Inner ones first. After the first `discontinuities` come the landmarks, which no rate reads.
   std::vector<Switch> switches;
   std::size_t discontinuities = 0;
+  std::size_t anchors = 0;
   bool reads_time = false;  ///< Whether the rates may depend on t other than through an input.
+
+ private:
+  std::vector<NodeId> fence_poles();
+  std::vector<NodeId> timed_landmarks(const System& system);
+  void take_out_switches(std::vector<NodeId> live, std::span<const NodeId> landmarks);
 };
 
 }  // namespace odegraft

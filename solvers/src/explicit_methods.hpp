@@ -5,6 +5,8 @@
 #include <boost/numeric/odeint/stepper/runge_kutta4.hpp>
 #include <boost/numeric/odeint/stepper/runge_kutta_dopri5.hpp>
 
+#include <tuple>
+
 #include "step_control.hpp"
 
 // Odeint's explicit steppers in one shape. `system(y, f, t)` writes the rates, and the last call
@@ -25,6 +27,37 @@ struct StepEnds {
   [[nodiscard]] Attempt attempt() const { return {start.data(), end.data(), error.data()}; }
 };
 
+/// Odeint's loops over components, for rows of `Lanes` values. Its own leave the compiler to check
+/// at run time for overlap and for a remainder, which costs a small system more than the
+/// arithmetic.
+template <std::size_t Lanes>
+struct RowAlgebra {
+  template <class Operation, class... Arrays>
+  static void each(std::size_t size, Operation operation, Arrays*... arrays) {
+    for (std::size_t row = 0; row < size; row += Lanes) {
+#pragma GCC ivdep
+      for (std::size_t i = 0; i < Lanes; ++i) operation(arrays[row + i]...);
+    }
+  }
+
+  /// The arguments are arrays, and then the operation.
+  template <class... Arguments>
+  static void for_each(Arguments&&... arguments) {
+    constexpr std::size_t arrays = sizeof...(Arguments) - 1;
+    const auto all = std::tie(arguments...);
+    [&]<std::size_t... I>(std::index_sequence<I...>) {
+      each(std::get<0>(all).size(), std::get<arrays>(all), std::get<I>(all).data()...);
+    }(std::make_index_sequence<arrays>());
+  }
+  static void for_each3(auto&&... x) { for_each(x...); }
+  static void for_each4(auto&&... x) { for_each(x...); }
+  static void for_each5(auto&&... x) { for_each(x...); }
+  static void for_each6(auto&&... x) { for_each(x...); }
+  static void for_each7(auto&&... x) { for_each(x...); }
+  static void for_each8(auto&&... x) { for_each(x...); }
+};
+
+template <std::size_t Lanes>
 class DormandPrince {
  public:
   static constexpr int order = 5;
@@ -54,9 +87,11 @@ class DormandPrince {
   }
 
  private:
-  boost::numeric::odeint::runge_kutta_dopri5<Values> stepper_;
+  boost::numeric::odeint::runge_kutta_dopri5<Values, double, Values, double, RowAlgebra<Lanes>>
+      stepper_;
 };
 
+template <std::size_t Lanes>
 class RungeKutta4 {
  public:
   static constexpr int order = 5;
@@ -68,15 +103,14 @@ class RungeKutta4 {
   /// It is not divided here, since the whole step must be good too: interpolate() takes one.
   template <class F>
   Attempt attempt(const F& system, double t, double h, StepEnds& x) {
-    stepper_.do_step(system, x.start, x.start_rates, t, x.error, h);
-    if (fixed_) {
-      x.end = x.error;
-    } else {
+    stepper_.do_step(system, x.start, x.start_rates, t, fixed_ ? x.end : x.error, h);
+    if (!fixed_) {
       stepper_.do_step(system, x.start, x.start_rates, t, x.end, h / 2);
       system(x.end, x.end_rates, t + h / 2);
       stepper_.do_step(system, x.end, x.end_rates, t + h / 2, x.end, h / 2);
+      RowAlgebra<Lanes>::for_each(x.error, x.end,
+                                  [](double& whole, double halves) { whole -= halves; });
     }
-    for (std::size_t i = 0; i < x.error.size(); ++i) x.error[i] -= x.end[i];
     system(x.end, x.end_rates, t + h);
     return x.attempt();
   }
@@ -89,7 +123,7 @@ class RungeKutta4 {
 
  private:
   bool fixed_;
-  boost::numeric::odeint::runge_kutta4<Values> stepper_;
+  boost::numeric::odeint::runge_kutta4<Values, double, Values, double, RowAlgebra<Lanes>> stepper_;
 };
 
 }  // namespace odegraft

@@ -63,7 +63,7 @@ class AutomaticStepper final : public Stepper {
 
   void reset() override {
     explicit_.reset();
-    detector_.reset();
+    evidence_ = 0;
     stable_step_ = infinity;
   }
 
@@ -85,8 +85,9 @@ class AutomaticStepper final : public Stepper {
     const Outcome outcome = active_->step();
     if (active_ != &explicit_) return outcome;
     if (outcome == Outcome::success) {
-      turned_stiff_ = detector_.observe(explicit_.squared_step_stiffness(), explicit_.last_step(),
-                                        context_.field.stop - time());
+      evidence_ = detector_.weigh(evidence_, explicit_.squared_step_stiffness());
+      turned_stiff_ = StiffnessDetector::is_stiff(evidence_, explicit_.last_step(),
+                                                  context_.field.stop - time());
     }
     return outcome;
   }
@@ -102,10 +103,11 @@ class AutomaticStepper final : public Stepper {
   }
 
   StepperContext context_;
-  ExplicitStepper<DormandPrince> explicit_;
+  ExplicitStepper<DormandPrince<1>> explicit_;
   std::unique_ptr<Stepper> implicit_;
   Stepper* active_ = &explicit_;
   StiffnessDetector detector_;
+  double evidence_ = 0;
   bool turned_stiff_ = false;
   double stable_step_ = infinity;
   std::vector<double> handover_;
@@ -115,9 +117,9 @@ class AutomaticStepper final : public Stepper {
 
 std::unique_ptr<Stepper> make_odeint_stepper(const StepperContext& context) {
   if (context.options.method == Method::rk4) {
-    return std::make_unique<ExplicitStepper<RungeKutta4>>(context);
+    return std::make_unique<ExplicitStepper<RungeKutta4<1>>>(context);
   }
-  return std::make_unique<ExplicitStepper<DormandPrince>>(context);
+  return std::make_unique<ExplicitStepper<DormandPrince<1>>>(context);
 }
 
 std::unique_ptr<Stepper> make_automatic_stepper(const StepperContext& context) {

@@ -13,11 +13,13 @@ constexpr std::size_t jacobian_work_floor = 3'000'000;
 
 }  // namespace
 
-Field::Field(const System& system)
+Field::Field(const System& system, const Tolerance& tolerance)
     : system_(system),
+      tolerance_(tolerance),
       dynamics_(system),
+      anchors_(dynamics_.anchors),
       modes_(dynamics_.switches.size()),
-      native_(system.native_rates() && dynamics_.discontinuities == 0),
+      native_(system.native_rates() && dynamics_.rates == system.equations().rates),
       inputs_(system.layout().inputs) {
   if (!native_) rates_ = compile(dynamics_.rates);
 }
@@ -27,7 +29,9 @@ void Field::start(const Problem& problem) {
   std::ranges::fill(modes_, 0);
   ++revision_;
   forcing.start(problem);
-  stop = problem.times.back();
+  if (anchors_.empty()) return;
+  anchors_[Layout::time] = problem.t0;
+  std::ranges::copy(problem.state, &anchors_[Layout::state(0)]);
 }
 
 void Field::set_mode(std::size_t i, double value) {
@@ -36,8 +40,7 @@ void Field::set_mode(std::size_t i, double value) {
 }
 
 Field::Program Field::compile(std::span<const NodeId> formulas) const {
-  return {
-      Evaluator(Tape(dynamics_.graph, formulas, dynamics_.variables(), dynamics_.layout.fixed()))};
+  return {Evaluator(Tape(dynamics_.graph, formulas, dynamics_.variables(), dynamics_.fixed()))};
 }
 
 Field::Derivatives Field::differentiate(std::span<const NodeId> formulas) {
@@ -55,40 +58,52 @@ Field::Derivatives* Field::jacobian() {
     Graph graph = dynamics_.graph;  // An abandoned attempt must not stay in memory.
     if (auto pattern = jacobian_within(budget, graph, dynamics_.rates, Layout::state(0),
                                        dynamics_.layout.variables() - 1)) {
-      Tape tape(graph, pattern->entries, dynamics_.variables(), dynamics_.layout.fixed());
+      Tape tape(graph, pattern->entries, dynamics_.variables(), dynamics_.fixed());
       *jacobian_ = Derivatives{std::move(*pattern), {Evaluator(std::move(tape))}};
     }
   }
   return *jacobian_ ? &**jacobian_ : nullptr;
 }
 
-std::span<const double> Field::run(Program& program, double t, const double* s) {
+std::span<const double> Field::run(Program& program, double time, double origin, double t,
+                                   const double* s) {
   const Layout& layout = dynamics_.layout;
   double* x = program.evaluator.variables().data();
   if (std::exchange(program.revision, revision_) != revision_) {
     std::ranges::copy(parameters_, x + layout.parameter(0));
+    std::ranges::copy(anchors_, x + dynamics_.anchor(0));
     std::ranges::copy(modes_, x + dynamics_.mode(0));
     program.evaluator.prepare();
   }
-  x[Layout::time] = std::min(t, stop);
+  x[Layout::time] = time;
   copy_values(s, layout.states, x + Layout::state(0));
-  for (std::size_t i = 0; i < layout.inputs; ++i) x[layout.input(i)] = forcing.pieces()[i](t);
+  for (std::size_t i = 0; i < layout.inputs; ++i)
+    x[layout.input(i)] = input(forcing.pieces()[i], origin, t);
   return program.evaluator.run();
 }
 
 void Field::rates(double t, const double* s, double* f) {
   ++work.rate_evaluations;
   if (native_) {
-    for (std::size_t i = 0; i < inputs_.size(); ++i) inputs_[i] = forcing.pieces()[i](t);
-    system_.native_rates()(std::min(t, stop), {s, states()}, parameters_, inputs_, {f, states()});
+    for (std::size_t i = 0; i < inputs_.size(); ++i)
+      inputs_[i] = input(forcing.pieces()[i], origin_, t);
+    system_.native_rates()(absolute(t), {s, states()}, parameters_, inputs_, {f, states()});
     return;
   }
   copy_values(run(rates_, t, s).data(), states(), f);
   // A branch held past its switch may leave its domain, as if(x > 0, sqrt(x), 0) does.
   if (dynamics_.discontinuities > 0 && !all_finite({f, states()})) {
-    if (!live_rates_) live_rates_ = compile(system_.equations().rates);
+    if (!live_rates_) live_rates_ = compile(dynamics_.live_rates);
     std::ranges::copy(run(*live_rates_, t, s), f);
   }
+}
+
+// Where a held branch has left its domain the step is past a switch, and that part of it will be
+// cut off. Any finite derivatives will do there.
+void Field::forgive_held_branch(double t, const double* s, std::span<double> derivatives) {
+  if (dynamics_.discontinuities == 0 || all_finite(derivatives) || all_finite(run(rates_, t, s)))
+    return;
+  for (double& x : derivatives) x = std::isfinite(x) ? x : 0;
 }
 
 void Field::chain(const Jacobian& pattern, std::span<const double> entries, std::size_t row,
@@ -112,9 +127,9 @@ void Field::chain(const Jacobian& pattern, std::span<const double> entries, std:
       if (column != ColumnMap::none) result[column] += entry;
     } else if (const std::size_t i = variable - layout.input(0);
                columns.inputs[i] != ColumnMap::none) {
-      const double weight = forcing.pieces()[i].weight(t);
-      result[columns.inputs[i]] += (1 - weight) * entry;
-      if (weight != 0) result[columns.inputs[i] + 1] += weight * entry;
+      const double later = weight(i, t);
+      result[columns.inputs[i]] += (1 - later) * entry;
+      if (later != 0) result[columns.inputs[i] + 1] += later * entry;
     }
   }
 }
@@ -125,7 +140,7 @@ void Field::sensitivity_rates(double t, const double* s, const double* S, double
     const std::span<const double> entries = run(exact->program, t, s);
     for (std::size_t i = 0; i < states(); ++i)
       chain(exact->pattern, entries, i, t, S, dS + i * count);
-    return;
+    return forgive_held_branch(t, s, {dS, states() * count});
   }
   column_.resize(states());
   column_rates_.resize(states());
@@ -148,9 +163,8 @@ void Field::set_direction(double t, const double* v, std::size_t column) {
     dp[i] = columns.parameters[i] == column ? 1 : 0;
   for (std::size_t i = 0; i < layout.inputs; ++i) {
     if (columns.inputs[i] == ColumnMap::none) continue;
-    const double weight = forcing.pieces()[i].weight(t);
-    if (column == columns.inputs[i]) du[i] = 1 - weight;
-    if (column == columns.inputs[i] + 1) du[i] = weight;
+    if (column == columns.inputs[i]) du[i] = 1 - weight(i, t);
+    if (column == columns.inputs[i] + 1) du[i] = weight(i, t);
   }
 }
 
@@ -165,31 +179,34 @@ void Field::product(double t, const double* s, const double* v, double* result,
     for (std::size_t j = 0; j < tangents.size(); ++j) tangents[j] = graph.variable(first + j);
     const auto formulas =
         jacobian_vector_product(graph, dynamics_.rates, Layout::state(0), tangents);
-    product_ = {
-        Evaluator(Tape(graph, formulas, first + tangents.size(), dynamics_.layout.fixed()))};
+    product_ = {Evaluator(Tape(graph, formulas, first + tangents.size(), dynamics_.fixed()))};
   }
   std::ranges::copy(direction_, product_->evaluator.variables().data() + first);
   std::ranges::copy(run(*product_, t, s), result);
+  forgive_held_branch(t, s, {result, states()});
 }
 
 // A central difference along direction_, which moves no variable by more than eps^(1/3) of its
 // size.
 void Field::difference(double t, const double* s, double* result) {
   constexpr double relative_step = 6e-6;
-  constexpr double share_of_largest_state = 1e-2;
+
   const std::size_t n = states();
   point_.assign(s, s + n);
   point_.insert(point_.end(), parameters_.begin(), parameters_.end());
-  for (const Input::Piece& piece : forcing.pieces()) point_.push_back(piece(t));
+  for (const Input::Piece& piece : forcing.pieces()) point_.push_back(input(piece, origin_, t));
 
   double largest = 0;
   for (std::size_t i = 0; i < n; ++i) largest = std::max(largest, std::abs(s[i]));
   double speed = 0;
   for (std::size_t j = 0; j < point_.size(); ++j) {
-    double size = std::abs(point_[j]) + (j < n ? share_of_largest_state * largest : 0);
+    double size = std::abs(point_[j]);
+    // A state near zero has the size that its tolerance implies, within what rounding allows.
+    if (j < n)
+      size += std::clamp(tolerance_.atol[j] / tolerance_.rtol, 1e-10 * largest, 1e-2 * largest);
     if (j >= n + parameters_.size()) {  // An input passes through zero, so its piece sets its size.
       const Input::Piece& piece = forcing.pieces()[j - n - parameters_.size()];
-      size = std::max(std::abs(piece.value), std::abs(piece(std::min(piece.end, stop))));
+      size = std::max(std::abs(piece.value), std::abs(piece(std::min(piece.end, end_))));
     }
     speed = std::max(speed, std::abs(direction_[j]) / (size > 0 ? size : 1));
   }
@@ -201,7 +218,7 @@ void Field::difference(double t, const double* s, double* result) {
   const auto rates_after = [&](double move, double* f) {
     for (std::size_t j = 0; j < point_.size(); ++j) point_[j] += move * direction_[j];
     const std::span<const double> x = point_;
-    system_.native_rates()(std::min(t, stop), x.first(n), x.subspan(n, parameters_.size()),
+    system_.native_rates()(absolute(t), x.first(n), x.subspan(n, parameters_.size()),
                            x.last(inputs_.size()), {f, n});
     ++work.rate_evaluations;
   };

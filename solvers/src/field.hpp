@@ -8,6 +8,7 @@
 
 #include "dynamics.hpp"
 #include "forcing.hpp"
+#include "tolerance.hpp"
 
 namespace odegraft {
 
@@ -38,15 +39,27 @@ class Field {
     Program program;
   };
 
-  explicit Field(const System& system);
+  /// Both must outlive it.
+  Field(const System& system, const Tolerance& tolerance);
 
   void start(const Problem& problem);
+
+  /// The field's own time counts from the start of the stretch, so that a fast transient can be
+  /// resolved however late it comes. The system is never called after `end`, even by rounding.
+  void set_stretch(double start, double end) {
+    origin_ = start;
+    end_ = end;
+    stop = end - start;
+  }
+  [[nodiscard]] double absolute(double t) const { return std::min(origin_ + t, end_); }
+  [[nodiscard]] double relative(double time) const { return time - origin_; }
 
   [[nodiscard]] const System& system() const { return system_; }
   [[nodiscard]] const Dynamics& dynamics() const { return dynamics_; }
   [[nodiscard]] std::size_t states() const { return dynamics_.layout.states; }
   [[nodiscard]] std::span<const double> parameters() const { return parameters_; }
   [[nodiscard]] std::span<const double> modes() const { return modes_; }
+  [[nodiscard]] std::span<const double> anchors() const { return anchors_; }
   void set_mode(std::size_t i, double value);
 
   void rates(double t, const double* s, double* f);
@@ -82,7 +95,10 @@ class Field {
   [[nodiscard]] Program compile(std::span<const NodeId> formulas) const;
   /// By time, states, parameters and inputs.
   Derivatives differentiate(std::span<const NodeId> formulas);
-  std::span<const double> run(Program& program, double t, const double* s);
+  /// At an absolute time.
+  std::span<const double> run_at(Program& program, double time, const double* s) {
+    return run(program, time, time, 0, s);
+  }
 
   /// The total derivative of one formula by each column, from row `row` of its Jacobian.
   void chain(const Jacobian& pattern, std::span<const double> entries, std::size_t row, double t,
@@ -90,17 +106,32 @@ class Field {
 
   Forcing forcing;
   ColumnMap columns;
-  double stop = infinity;  ///< The system is never called later, even by rounding.
+  double stop = 0;  ///< The stretch's length.
   Work work;
 
  private:
+  std::span<const double> run(Program& program, double time, double origin, double t,
+                              const double* s);
+  std::span<const double> run(Program& program, double t, const double* s) {
+    return run(program, absolute(t), origin_, t, s);
+  }
+  static double input(const Input::Piece& piece, double origin, double t) {
+    return piece.value + piece.slope * (origin - piece.start + t);
+  }
+  [[nodiscard]] double weight(std::size_t input, double t) const {
+    const Input::Piece& piece = forcing.pieces()[input];
+    return piece.weight_slope * (origin_ - piece.start + t);
+  }
+  void forgive_held_branch(double t, const double* s, std::span<double> derivatives);
   void set_direction(double t, const double* v, std::size_t column);
   void difference(double t, const double* s, double* result);
 
   const System& system_;
+  const Tolerance& tolerance_;
   Dynamics dynamics_;
+  double origin_ = 0, end_ = 0;
   std::span<const double> parameters_;
-  std::vector<double> modes_;
+  std::vector<double> anchors_, modes_;
   std::size_t revision_ = 1;  // Of the parameters and modes.
   bool native_;
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "carried_columns.hpp"
+#include "resolution.hpp"
 #include "stepper.hpp"
 #include "switches.hpp"
 
@@ -20,14 +21,17 @@ class Integrator {
  private:
   void run(const Problem& problem, Trajectory& result);
   void set_tolerance();
-  void take_up_pieces();
-  bool follow_stretch();
+  void pass_breakpoint();
+  bool follow_stretch(double stop);
+  bool take_step();
+  bool check_chatter();
   bool write_rows(bool from_stepper);
   bool give_up(Outcome outcome, std::string_view cause);
 
   const ClassicalOptions& options_;
-  Field field_;
   Tolerance tolerance_;
+  Field field_;
+  Resolution resolution_;
   Switches switches_;
   CarriedColumns carried_;
   std::unique_ptr<Stepper> stepper_;
@@ -37,10 +41,11 @@ class Integrator {
   Trajectory retry_;
   double t_ = 0;
   std::vector<double> y_, row_;
-  std::vector<double> state_atol_, peaks_;
+
   std::size_t total_step_limit_ = 0;
   std::size_t steps_since_row_ = 0;
-  std::size_t quick_switches_ = 0;
+  std::size_t crossings_ = 0;
+  double crossings_since_ = 0;
   bool crossed_ = false;
 };
 

@@ -15,19 +15,19 @@ namespace odegraft::HWY_NAMESPACE {
 constexpr std::size_t lanes = LaneEvaluator::lanes;
 using Row = std::array<double, lanes>;
 
-// Too short for memcpy, which the compiler would make of a plain loop.
-HWY_INLINE void copy_rows(const double* from, std::size_t rows, double* to) {
-  namespace hn = hwy::HWY_NAMESPACE;
-  const hn::CappedTag<double, lanes> d;
-  for (std::size_t i = 0; i < rows * lanes; i += lanes) {
-    for (std::size_t l = 0; l < lanes; l += hn::Lanes(d))
-      hn::Store(hn::Load(d, from + i + l), d, to + i + l);
-  }
+template <class Visit>
+HWY_INLINE void for_lanes(const Visit& visit) {
+#pragma GCC ivdep
+  for (std::size_t l = 0; l < lanes; ++l) visit(l);
 }
 
+// Both values are loaded before the choice, which makes it a blend and not a branch.
+HWY_INLINE double pick(bool first, double a, double b) { return first ? a : b; }
+
 // Odeint's steppers take one step size, so each lane's step is mapped to [0, 1]:
-// dy/dtau = h f(t + tau h, y). Arrays are [component][lane], and the loops over them, Odeint's
-// included, are flattened into one function that is vectorised for each instruction set.
+// dy/dtau = h f(t + tau h, y). Arrays are [component][lane]. All that a step needs, Odeint's part
+// included, is flattened into one function and vectorised for each instruction set; only a lane
+// that has come to a stop gets scalar attention.
 template <class Scheme>
 class Lanes final : public LaneIntegrator {
  public:
@@ -35,9 +35,12 @@ class Lanes final : public LaneIntegrator {
       : options_(options),
         layout_(dynamics.layout),
         reads_time_(dynamics.reads_time),
-        tape_(Tape(dynamics.graph, dynamics.rates, layout_.variables(), layout_.fixed())),
+        anchors_(dynamics.anchors > 0 ? dynamics.anchor(Layout::state(0)) : 0),
+        faint_level_(faint_level(options, layout_.states)),
+        tape_(Tape(dynamics.graph, dynamics.rates, dynamics.variables(), dynamics.fixed())),
         scheme_(options),
-        lanes_(lanes, Lane{StepControl(options, Scheme::order), StiffnessDetector(options.rtol)}),
+        control_(options, Scheme::order),
+        detector_(options.rtol),
         pieces_(layout_.inputs) {
     for (Values* values : {&rates_, &atol_, &peaks_}) values->resize(layout_.states * lanes);
     ends_.resize(rates_.size());
@@ -47,30 +50,26 @@ class Lanes final : public LaneIntegrator {
   void integrate(std::span<const Problem> problems, std::span<Trajectory> results) override {
     problems_ = problems;
     results_ = results;
+    end_ = problems[0].times.back();
     busy_ = 0;
     for (std::size_t l = 0; l < lanes; ++l) take_next(l);
     while (busy_ > 0) {
-      refresh_rates();
+      if (std::exchange(any_stale_, false)) refresh_rates();
+      step();
       for (std::size_t l = 0; l < lanes; ++l) {
-        if (lanes_[l].problem != nullptr) target_[l] = lanes_[l].control.target(t_[l], stop_[l]);
+        if (lanes_[l].problem == nullptr) continue;
+        if (abandoned_[l] != 0 || (t_[l] >= stop_[l] && !arrive(l))) finish(l);
       }
-      attempt();
-      for (std::size_t l = 0; l < lanes; ++l) accepted_[l] = judge(l) ? 1 : 0;
-      commit();
-      for (std::size_t l = 0; l < lanes; ++l) follow_up(l);
     }
   }
 
  private:
   struct Lane {
-    StepControl control;
-    StiffnessDetector detector;
-    Forcing forcing;
     const Problem* problem = nullptr;
     Trajectory* result = nullptr;
-    std::size_t steps_since_row = 0;
+    Forcing forcing;
+    double next_row = 0;
     bool stale = false;  // Its rates are from before a jump, or another problem's.
-    bool abandoned = false;
   };
   struct Pieces {
     Row start, value, slope;
@@ -90,7 +89,7 @@ class Lanes final : public LaneIntegrator {
       }
     }
     lane.problem = nullptr;
-    target_[l] = t_[l];
+    stop_[l] = t_[l];
   }
 
   void load(std::size_t l) {
@@ -99,165 +98,196 @@ class Lanes final : public LaneIntegrator {
     const double atol = first_atol(options_, problem.state);
     for (std::size_t i = 0; i < layout_.states; ++i) {
       ends_.start[i * lanes + l] = problem.state[i];
+      if (anchors_ > 0) tape_.variable(anchors_ + i)[l] = problem.state[i];
       atol_[i * lanes + l] = atol;
       peaks_[i * lanes + l] = 0;
     }
     for (std::size_t i = 0; i < layout_.parameters; ++i) {
       tape_.variable(layout_.parameter(i))[l] = problem.parameters[i];
     }
+    // The processor cannot follow this many streams on its own.
+    for (const Input& input : problem.inputs) {
+      const std::size_t count = std::min<std::size_t>(input.times().size(), 256);
+      for (std::size_t k = 0; k < count; k += 8) __builtin_prefetch(&input.times()[k], 0, 2);
+    }
     t_[l] = problem.t0;
-    lane.control.reset();
-    lane.detector.reset();
+    size_[l] = evidence_[l] = steps_[l] = evaluations_[l] = 0;
     lane.forcing.start(problem);
-    lane.stale = true;
-    lane.abandoned = false;
+    lane.next_row = problem.times[0];
+    lane.stale = any_stale_ = true;
   }
 
   // At a stop: writes the rows that are due and finds the next stop. False when none is left.
-  bool arrive(std::size_t l) {
+  HWY_INLINE bool arrive(std::size_t l) {
     Lane& lane = lanes_[l];
-    Trajectory& result = *lane.result;
-    const std::span<const double> times = lane.problem->times;
-    for (; result.reached < result.rows && arrived(t_[l], times[result.reached]);
-         ++result.reached) {
-      for (std::size_t i = 0; i < layout_.states; ++i) {
-        result.states[result.reached * layout_.states + i] = ends_.start[i * lanes + l];
-      }
-    }
-    if (result.reached == result.rows) return false;
-    lane.stale |= lane.forcing.move_to(t_[l]);
-    lane.forcing.extend_levels(times.back());
-    for (std::size_t i = 0; i < layout_.inputs; ++i) {
+    if (arrived(t_[l], lane.next_row) && !write_rows(l)) return false;
+    if (lane.forcing.move_to(t_[l])) lane.stale = any_stale_ = true;
+    for (std::size_t i = 0; i < pieces_.size(); ++i) {
       const Input::Piece& piece = lane.forcing.pieces()[i];
       pieces_[i].start[l] = piece.start;
       pieces_[i].value[l] = piece.value;
       pieces_[i].slope[l] = piece.slope;
     }
-    stop_[l] = std::min(lane.forcing.end(), times[result.reached]);
-    lane.steps_since_row = 0;
+    breakpoint_[l] = lane.forcing.end();
+    stop_[l] = smaller(lane.forcing.end(), lane.next_row);
+    steps_at_stop_[l] = steps_[l];
     return true;
   }
 
-  // The rates at the fraction `tau` of each lane's step, left in the tape's results.
-  void run_tape(const Values& y, double tau) {
-    double* time = tape_.variable(Layout::time);
-    for (std::size_t l = 0; l < lanes; ++l) time[l] = std::min(t_[l] + tau * h_[l], stop_[l]);
-    for (std::size_t i = 0; i < layout_.inputs; ++i) {
-      const Pieces& p = pieces_[i];
-      double* u = tape_.variable(layout_.input(i));
-      for (std::size_t l = 0; l < lanes; ++l)
-        u[l] = p.value[l] + p.slope[l] * (time[l] - p.start[l]);
-    }
-    copy_rows(y.data(), layout_.states, tape_.variable(Layout::state(0)));
-    tape_.run();
-    ++evaluations_;
-  }
-
-  void refresh_rates() {
-    if (std::ranges::none_of(lanes_, &Lane::stale)) return;
-    tape_.prepare();
-    run_tape(ends_.start, 0);
-    for (std::size_t l = 0; l < lanes; ++l) {
-      Lane& lane = lanes_[l];
-      if (!std::exchange(lane.stale, false) || lane.problem == nullptr) continue;
-      ++lane.result->work.rate_evaluations;
-      for (std::size_t i = 0; i < layout_.states; ++i) rates_[i * lanes + l] = tape_.result(i)[l];
-      if (!lane.control.needs_guess()) continue;
-      lane.control.guess(&ends_.start[l], &rates_[l], layout_.states, lanes,
-                         lane.problem->times.back() - t_[l], reads_time_);
-    }
-  }
-
-  void times_step(const double* f, Values& result) const {
-    const Row h = h_;
-    double* HWY_RESTRICT out = result.data();
-    for (std::size_t i = 0; i < result.size(); i += lanes) {
-      for (std::size_t l = 0; l < lanes; ++l) out[i + l] = h[l] * f[i + l];
-    }
-  }
-
-  [[gnu::flatten]] void attempt() {
-    for (std::size_t l = 0; l < lanes; ++l) h_[l] = target_[l] - t_[l];
-    times_step(rates_.data(), ends_.start_rates);
-    evaluations_ = 0;
-    const auto system = [this](const Values& y, Values& f, double tau) {
-      run_tape(y, tau);
-      times_step(tape_.result(0), f);
-    };
-    const Attempt x = scheme_.attempt(system, 0.0, 1.0, ends_);
-    error_ = error_norm<lanes>(x, layout_.states, atol_.data(), options_.rtol);
-    if (options_.method == Method::automatic) {
-      stiffness_ = squared_stiffness<lanes>(x, layout_.states, atol_.data(), options_.rtol);
-    }
-  }
-
-  bool judge(std::size_t l) {
+  HWY_NOINLINE bool write_rows(std::size_t l) {
     Lane& lane = lanes_[l];
-    if (lane.problem == nullptr) return false;
-    lane.result->work.rate_evaluations += evaluations_;
-    if (!lane.control.accept(h_[l], error_[l])) {
-      lane.abandoned = lane.control.exhausted(t_[l]);
-      return false;
-    }
-    t_[l] = target_[l];
-    ++lane.result->work.steps;
-    const double smooth_until = std::min(lane.forcing.end(), lane.problem->times.back());
-    lane.abandoned = ++lane.steps_since_row > options_.max_steps ||
-                     lane.detector.observe(stiffness_[l], h_[l], smooth_until - t_[l]);
-    return true;
-  }
-
-  // An attempt's last evaluation was at its end, so the tape holds the next step's rates.
-  [[gnu::flatten]] void commit() {
-    const Row accepted = accepted_;
-    const auto keep = [&](const double* HWY_RESTRICT from, double* HWY_RESTRICT to) {
-      for (std::size_t i = 0; i < rates_.size(); i += lanes) {
-        for (std::size_t l = 0; l < lanes; ++l) {
-          const double fresh = from[i + l];
-          to[i + l] = accepted[l] != 0 ? fresh : to[i + l];
-        }
+    Trajectory& result = *lane.result;
+    for (; result.reached < result.rows; ++result.reached) {
+      lane.next_row = lane.problem->times[result.reached];
+      if (!arrived(t_[l], lane.next_row)) return true;
+      for (std::size_t i = 0; i < layout_.states; ++i) {
+        result.states[result.reached * layout_.states + i] = ends_.start[i * lanes + l];
       }
-    };
-    keep(ends_.end.data(), ends_.start.data());
-    keep(tape_.result(0), rates_.data());
-    for (std::size_t i = 0; i < peaks_.size(); ++i) {
-      peaks_[i] = std::max(peaks_[i], std::abs(ends_.start[i]));
     }
+    return false;
   }
 
-  void follow_up(std::size_t l) {
-    Lane& lane = lanes_[l];
-    if (lane.problem == nullptr) return;
-    if (!lane.abandoned && (t_[l] < stop_[l] || arrive(l))) return;
+  HWY_NOINLINE void finish(std::size_t l) {
+    Trajectory& result = *lanes_[l].result;
+    result.work.steps = static_cast<std::size_t>(steps_[l]);
+    result.work.rate_evaluations = static_cast<std::size_t>(evaluations_[l]);
     for (std::size_t i = l; i < peaks_.size(); i += lanes) {
-      if (is_underresolved(options_, layout_.states, atol_[i], peaks_[i])) lane.result->reached = 0;
+      if (is_faint(peaks_[i], faint_level_ * atol_[i])) result.reached = 0;
     }
     --busy_;
     take_next(l);
   }
 
+  void refresh_rates() {
+    tape_.prepare();
+    run_tape(ends_.start, 0);
+    for (std::size_t l = 0; l < lanes; ++l) {
+      if (!std::exchange(lanes_[l].stale, false)) continue;
+      ++evaluations_[l];
+      for (std::size_t i = 0; i < layout_.states; ++i) rates_[i * lanes + l] = tape_.result(i)[l];
+      if (size_[l] > 0) continue;
+      size_[l] = control_.first_size(&ends_.start[l], &rates_[l], layout_.states, lanes,
+                                     end_ - t_[l], reads_time_);
+    }
+  }
+
+  // The rates at the fraction `tau` of each lane's step, left in the tape's results.
+  void run_tape(const Values& y, double tau) {
+    if (reads_time_) {
+      double* time = tape_.variable(Layout::time);
+      for_lanes([&](std::size_t l) { time[l] = smaller(t_[l] + tau * h_[l], stop_[l]); });
+    }
+    for (std::size_t i = 0; i < pieces_.size(); ++i) {
+      const Pieces& p = pieces_[i];
+      double* u = tape_.variable(layout_.input(i));
+      for_lanes([&](std::size_t l) {
+        u[l] = p.value[l] + p.slope[l] * (t_[l] - p.start[l] + tau * h_[l]);
+      });
+    }
+    // Adding zero keeps the compiler from calling memcpy, which is slow for so little.
+    for_states([from = y.data(), to = tape_.variable(Layout::state(0))](auto i, auto) {
+      to[i] = from[i] + 0.0;
+    });
+    tape_.run();
+  }
+
+  void times_step(const double* f, Values& result) {
+    for_states([&, f, to = result.data()](auto i, auto l) { to[i] = h_[l] * f[i]; });
+  }
+
+  [[gnu::flatten]] void step() {
+    for_lanes([&](std::size_t l) {
+      target_[l] = StepControl::target(size_[l], t_[l], stop_[l]);
+      h_[l] = target_[l] - t_[l];
+    });
+    times_step(rates_.data(), ends_.start_rates);
+    double evaluations = 0;
+    const auto system = [&](const Values& y, Values& f, double tau) {
+      run_tape(y, tau);
+      times_step(tape_.result(0), f);
+      ++evaluations;
+    };
+    const Attempt x = scheme_.attempt(system, 0.0, 1.0, ends_);
+    const Row errors = error_norm<lanes>(x, layout_.states, atol_.data(), options_.rtol);
+    if (options_.method == Method::automatic) {
+      stiffness_ = squared_stiffness<lanes>(x, layout_.states, atol_.data(), options_.rtol);
+    }
+    judge(errors, evaluations);
+    // An attempt's last evaluation was at its end, so the tape holds the next step's rates.
+    for_states([&, y = ends_.start.data(), f = rates_.data(), peaks = peaks_.data(), new_y = x.end,
+                new_f = tape_.result(0)](auto i, auto l) {
+      y[i] = pick(accepted_[l] != 0, new_y[i], y[i]);
+      f[i] = pick(accepted_[l] != 0, new_f[i], f[i]);
+      peaks[i] = larger(peaks[i], std::abs(y[i]));
+    });
+    if (faint_level_ == 0) return;
+    for_states([&, y = ends_.start.data(), f = rates_.data(), atol = atol_.data(),
+                level = faint_level_](auto i, auto l) {
+      const bool sprouting =
+          is_faint(y[i], level * atol[i]) & (std::copysign(1.0, y[i]) * f[i] > 0);
+      abandoned_[l] = pick(sprouting, 1, abandoned_[l]);
+    });
+  }
+
+  void judge(const Row& errors, double evaluations) {
+    const StepControl control = control_;
+    const StiffnessDetector detector = detector_;
+    const auto most_steps = static_cast<double>(options_.max_steps);
+    const double end = end_;
+    for_lanes([&](std::size_t l) {
+      const bool accepted = control.accepts(errors[l]);
+      accepted_[l] = accepted ? 1 : 0;
+      size_[l] = control.next_size(size_[l], h_[l], errors[l]);
+      t_[l] = pick(accepted, target_[l], t_[l]);
+      evidence_[l] = pick(accepted, detector.weigh(evidence_[l], stiffness_[l]), evidence_[l]);
+      steps_[l] += accepted_[l];
+      evaluations_[l] += evaluations;
+      const bool hopeless = (!accepted & control.exhausted(size_[l], t_[l])) |
+                            (steps_[l] - steps_at_stop_[l] > most_steps);
+      const double smooth_for = smaller(breakpoint_[l], end) - t_[l];
+      abandoned_[l] =
+          (hopeless | StiffnessDetector::is_stiff(evidence_[l], h_[l], smooth_for)) ? 1 : 0;
+    });
+  }
+
+  template <class Visit>
+  void for_states(const Visit& visit) const {
+    for (std::size_t row = 0, size = rates_.size(); row < size; row += lanes) {
+      for_lanes([&](std::size_t l) { visit(row + l, l); });
+    }
+  }
+
+  alignas(64) Row t_{}, h_{}, target_{}, stop_{}, breakpoint_{}, size_{};
+  Row accepted_{}, abandoned_{}, stiffness_{}, evidence_{}, steps_{}, steps_at_stop_{},
+      evaluations_{};
+
   const ClassicalOptions& options_;
   Layout layout_;
   bool reads_time_;
+  std::size_t anchors_;  // The variable of the first state's, or 0.
+  double faint_level_;
   LaneEvaluator tape_;
   Scheme scheme_;
+  StepControl control_;
+  StiffnessDetector detector_;
 
   std::span<const Problem> problems_;  // Those not yet taken up.
   std::span<Trajectory> results_;
-  std::vector<Lane> lanes_;
+  double end_ = 0;
+  std::array<Lane, lanes> lanes_;
   std::size_t busy_ = 0;
-  std::size_t evaluations_ = 0;
+  bool any_stale_ = false;
 
   StepEnds ends_;
   Values rates_, atol_, peaks_;
-  std::vector<Pieces> pieces_;
-  Row t_{}, h_{}, target_{}, stop_{}, error_{}, stiffness_{}, accepted_{};
+  AlignedVector<Pieces> pieces_;
 };
 
 std::unique_ptr<LaneIntegrator> make_lanes(const Dynamics& dynamics,
                                            const ClassicalOptions& options) {
-  if (options.method == Method::rk4) return std::make_unique<Lanes<RungeKutta4>>(dynamics, options);
-  return std::make_unique<Lanes<DormandPrince>>(dynamics, options);
+  if (options.method == Method::rk4)
+    return std::make_unique<Lanes<RungeKutta4<lanes>>>(dynamics, options);
+  return std::make_unique<Lanes<DormandPrince<lanes>>>(dynamics, options);
 }
 
 }  // namespace odegraft::HWY_NAMESPACE

@@ -8,20 +8,21 @@ namespace odegraft {
 /// The loop of attempts that every one-step method shares.
 class OneStepMethod : public Stepper {
  public:
-  void reset() override { control_.reset(); }
+  void reset() override { size_ = 0; }
 
   Outcome step() override {
     begin_step();
     while (true) {
-      const double target = control_.target(time_, field_.stop);
+      const double target = StepControl::target(size_, time_, field_.stop);
       last_ = attempt(time_, target - time_);
       const double error =
           error_norm<1>(last_, tolerance_.atol.size(), tolerance_.atol.data(), tolerance_.rtol)[0];
-      if (control_.accept(target - time_, error)) {
+      size_ = control_.next_size(size_, target - time_, error);
+      if (control_.accepts(error)) {
         start_time_ = std::exchange(time_, target);
         return Outcome::success;
       }
-      if (control_.exhausted(time_)) {
+      if (control_.exhausted(size_, time_)) {
         return std::isnan(error) ? Outcome::not_finite : Outcome::step_too_small;
       }
     }
@@ -39,8 +40,9 @@ class OneStepMethod : public Stepper {
   /// For restart(): the states `y` have the rates `f` at time `t`.
   void begin_at(double t, const double* y, const double* f) {
     time_ = t;
-    if (control_.needs_guess()) {
-      control_.guess(y, f, field_.states(), 1, field_.stop - t, field_.dynamics().reads_time);
+    if (size_ == 0) {
+      size_ = control_.first_size(y, f, field_.states(), 1, field_.stop - t,
+                                  field_.dynamics().reads_time);
     }
   }
 
@@ -52,6 +54,7 @@ class OneStepMethod : public Stepper {
   const Tolerance& tolerance_;
   StepControl control_;
   Attempt last_{};
+  double size_ = 0;
   double start_time_ = 0;
   double time_ = 0;
 };

@@ -32,8 +32,8 @@ class RosenbrockStepper final : public OneStepMethod, RosenbrockMethod::Equation
 
   // A shorter step: the method's interpolant is less accurate than its steps.
   void interpolate(double t, std::span<double> y) override {
-    if (t == time_ || t == start_time_) {
-      std::ranges::copy(t == time_ ? end_ : start_, y.begin());
+    if (t >= time_ || t <= start_time_) {
+      std::ranges::copy(t >= time_ ? end_ : start_, y.begin());
     } else {
       take_step(start_time_, t - start_time_, y.data());
     }

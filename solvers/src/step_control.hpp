@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
+#include <cstdint>
 #include <utility>
 
 #include "forcing.hpp"
@@ -14,6 +16,10 @@
 // Arrays are [component][lane].
 
 namespace odegraft {
+
+// As the processor's own instructions: by value, and `b` when `a` is NaN.
+inline double larger(double a, double b) { return a > b ? a : b; }
+inline double smaller(double a, double b) { return a < b ? a : b; }
 
 /// One attempted step. The last three are set only by a method that can sense stiffness: a stage
 /// at the step's end, and the rates there and at `end`.
@@ -26,16 +32,15 @@ struct Attempt {
 template <std::size_t Lanes>
 std::array<double, Lanes> error_norm(const Attempt& x, std::size_t components, const double* atol,
                                      double rtol) {
-  std::array<double, Lanes> norm{};
-  std::array<double, Lanes> poison{};
-  for (std::size_t i = 0; i < components * Lanes; i += Lanes) {
-    for (std::size_t l = 0; l < Lanes; ++l) {
-      const double size = std::max(std::abs(x.start[i + l]), std::abs(x.end[i + l]));
-      norm[l] = std::max(norm[l], std::abs(x.error[i + l]) / (atol[i + l] + rtol * size));
-      poison[l] += 0 * (x.end[i + l] + x.error[i + l]);
-    }
+  const auto scaled = [&](std::size_t i) {
+    const double size = larger(std::abs(x.start[i]), std::abs(x.end[i]));
+    return std::abs(x.error[i]) / (atol[i] + rtol * size) + 0 * x.end[i];
+  };
+  std::array<double, Lanes> norm;
+  for (std::size_t l = 0; l < Lanes; ++l) norm[l] = scaled(l);
+  for (std::size_t i = Lanes; i < components * Lanes; i += Lanes) {
+    for (std::size_t l = 0; l < Lanes; ++l) norm[l] = larger(norm[l], scaled(i + l)) + 0 * norm[l];
   }
-  for (std::size_t l = 0; l < Lanes; ++l) norm[l] += poison[l];
   return norm;
 }
 
@@ -48,7 +53,7 @@ std::array<double, Lanes> squared_stiffness(const Attempt& x, std::size_t compon
   std::array<double, Lanes> states{};
   for (std::size_t i = 0; i < components * Lanes; i += Lanes) {
     for (std::size_t l = 0; l < Lanes; ++l) {
-      const double size = std::max(std::abs(x.start[i + l]), std::abs(x.end[i + l]));
+      const double size = larger(std::abs(x.start[i + l]), std::abs(x.end[i + l]));
       const double weight = 1 / (atol[i + l] + rtol * size);
       const double df = (x.end_rates[i + l] - x.stage_rates[i + l]) * weight;
       const double dy = (x.end[i + l] - x.stage[i + l]) * weight;
@@ -60,60 +65,69 @@ std::array<double, Lanes> squared_stiffness(const Attempt& x, std::size_t compon
   return rates;
 }
 
+/// The rules for a step's size, which the caller keeps. They have no branches, so that a loop over
+/// lanes vectorises.
 class StepControl {
  public:
   /// `order`: the power of the step that the error estimate grows with.
   StepControl(const ClassicalOptions& options, int order)
-      : exponent_(-1.0 / order), fixed_(options.fixed_step.value_or(0)), size_(fixed_) {}
-
-  void reset() { size_ = fixed_; }
-  [[nodiscard]] bool needs_guess() const { return size_ == 0; }
-  [[nodiscard]] double size() const { return size_; }
+      : exponent_(-1.0F / static_cast<float>(order)), fixed_(options.fixed_step.value_or(0)) {}
 
   /// A first size, from how soon the rates `f` change the states `y` by their own size.
   /// Both have a stride of `stride`. A formula in t may do anything later on, so it starts small.
-  void guess(const double* y, const double* f, std::size_t states, std::size_t stride, double span,
-             bool reads_time) {
+  [[nodiscard]] double first_size(const double* y, const double* f, std::size_t states,
+                                  std::size_t stride, double span, bool reads_time) const {
+    if (fixed_ > 0) return fixed_;
     double size = 0;
     double speed = 0;
     for (std::size_t i = 0; i < states * stride; i += stride) {
       size = std::max(size, std::abs(y[i]));
       speed = std::max(speed, std::abs(f[i]));
     }
-    size_ = span * (reads_time ? 1e-3 : 1);
-    if (size > 0 && speed > 0)
-      size_ = std::min(size_, std::max(0.1 * size / speed, smallest_step(0)));
+    const double longest = span * (reads_time ? 1e-3 : 1);
+    return size > 0 && speed > 0 ? std::min(longest, std::max(0.1 * size / speed, smallest_step(0)))
+                                 : longest;
   }
 
   /// The time to try for next: `stop` itself if it is near.
-  [[nodiscard]] double target(double t, double stop) const {
+  static double target(double size, double t, double stop) {
     constexpr double stretch = 1.01;
-    const double step = std::max(size_, smallest_step(t));
+    const double step = larger(size, smallest_step(t));
     return t + stretch * step >= stop ? stop : t + step;
   }
 
-  /// Judges a step of size `h` by its error norm, and sets the next size.
-  bool accept(double h, double error) {
-    constexpr double safety = 0.9;
-    constexpr double least_factor = 0.1;
-    constexpr double most_factor = 10;
-    if (fixed_ > 0) return !std::isnan(error);
-    if (h < 0.99 * size_ && error < 0.1) return true;  // Cut short by a stop: nothing learned.
-    const double factor = std::isnan(error) ? 0 : safety * std::pow(error, exponent_);
+  [[nodiscard]] bool accepts(double error) const { return error <= (fixed_ > 0 ? infinity : 1); }
+
+  /// After an attempt of length `h`, which had this error norm.
+  [[nodiscard]] double next_size(double size, double h, double error) const {
+    constexpr double safety = 0.87;
+    constexpr double least_error = 4e-6;  // Which lets a step grow about tenfold,
+    constexpr double most_error = 5e4;    // and this shrink it as much. NaN counts as this.
+    const double factor = safety * rough_power(larger(smaller(error, most_error), least_error));
     // After a rejection the size must fall, even if rounding made the step longer than asked.
-    size_ = (error <= 1 ? h : std::min(h, size_)) * std::clamp(factor, least_factor, most_factor);
-    return error <= 1;
+    const double next = (error <= 1 ? h : smaller(h, size)) * factor;
+    const bool cut_short = (h < 0.99 * size) & (error < 0.1);  // By a stop: nothing was learned.
+    return (cut_short | (fixed_ > 0)) ? size : next;
   }
 
   /// Whether there is no point in trying again after a rejection.
-  [[nodiscard]] bool exhausted(double t) const { return fixed_ > 0 || size_ < smallest_step(t); }
+  [[nodiscard]] bool exhausted(double size, double t) const {
+    return (fixed_ > 0) | (size < smallest_step(t));
+  }
 
-  static double smallest_step(double t) { return std::max(2e-15 * std::abs(t), 1e-305); }
+  static double smallest_step(double t) { return larger(2e-15 * std::abs(t), 1e-305); }
 
  private:
-  double exponent_;
+  // x^exponent to 8%, since a float's bits are nearly its logarithm.
+  [[nodiscard]] double rough_power(double x) const {
+    constexpr auto one = std::bit_cast<std::int32_t>(1.0F);
+    const auto logarithm =
+        static_cast<float>(std::bit_cast<std::int32_t>(static_cast<float>(x)) - one);
+    return std::bit_cast<float>(one + static_cast<std::int32_t>(exponent_ * logarithm));
+  }
+
+  float exponent_;
   double fixed_;
-  double size_;
 };
 
 /// Notices when an explicit method's steps are limited by a fast mode that has already decayed.
@@ -126,18 +140,19 @@ class StiffnessDetector {
   explicit StiffnessDetector(double rtol)
       : threshold_(std::pow(std::min(2.5, 20 * std::pow(rtol, 0.2)), 2)) {}
 
-  void reset() { evidence_ = 0; }
+  /// The evidence so far, after an accepted step with this (h lambda)². It starts at 0.
+  [[nodiscard]] double weigh(double evidence, double squared) const {
+    return larger(smaller(evidence + (squared > threshold_ ? 1 : -1), enough), 0);
+  }
 
-  /// Takes (h lambda)² of an accepted step of size `h`, with `remaining` time to the next stop.
-  bool observe(double squared, double h, double remaining) {
-    constexpr int enough = 12;
-    evidence_ = std::clamp(evidence_ + (squared > threshold_ ? 1 : -1), 0, enough);
-    return evidence_ == enough && remaining > steps_worth_switching * h;
+  /// After a step of size `h`, with `remaining` time to the next breakpoint.
+  static bool is_stiff(double evidence, double h, double remaining) {
+    return (evidence == enough) & (remaining > steps_worth_switching * h);
   }
 
  private:
+  static constexpr double enough = 12;
   double threshold_;
-  int evidence_ = 0;
 };
 
 }  // namespace odegraft

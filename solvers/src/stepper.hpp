@@ -11,7 +11,7 @@
 namespace odegraft {
 
 /// Integrates a Field, for y = [states, sensitivities], one accepted step at a time.
-/// It never steps past the field's `stop`, and lands on it exactly.
+/// Its times are the field's own. It never steps past the field's `stop`, and lands on it exactly.
 class Stepper {
  public:
   virtual ~Stepper() = default;
@@ -25,7 +25,7 @@ class Stepper {
   [[nodiscard]] virtual double time() const = 0;
   /// The states alone, at time().
   [[nodiscard]] virtual std::span<const double> states() const = 0;
-  /// y at a time within the last step.
+  /// y at a time within the last step, give or take rounding.
   virtual void interpolate(double t, std::span<double> y) = 0;
 };
 

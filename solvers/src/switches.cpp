@@ -32,7 +32,7 @@ bool Switches::is_stale(std::size_t i, double value) const {
 // Each pass settles one more level of nesting.
 void Switches::update_modes(double t, const double* s) {
   for (bool changed = !waiting_.empty(); std::exchange(changed, false);) {
-    const std::span<const double> values = field_.run(values_, t, s);
+    const std::span<const double> values = field_.run_at(values_, t, s);
     for (std::size_t i = 0; i < values.size(); ++i) {
       if (waiting_[i] || !is_stale(i, values[i])) continue;
       field_.set_mode(i, values[i]);
@@ -57,8 +57,9 @@ std::optional<double> Switches::crossed(Stepper& stepper, double start) {
   for (auto* values : {&y_, &middle_, &end_}) {
     values->resize(field_.states() * (1 + field_.columns.count));
   }
-  Search search{on_states_, &stepper, 1e-15 * (stepper.time() - start), 4};
-  return first_change(search, start, stepper.time());
+  const double end = field_.absolute(stepper.time());
+  Search search{on_states_, &stepper, 1e-15 * (end - start), 4};
+  return first_change(search, start, end);
 }
 
 // Interval bounds can stay inconclusive over a long stretch, as those of t - t do. So the width
@@ -76,8 +77,8 @@ std::optional<double> Switches::first_change(Search& search, double a, double b)
 }
 
 bool Switches::has_changed(const Search& search, double t) {
-  if (search.stepper != nullptr) search.stepper->interpolate(t, y_);
-  const std::span<const double> values = field_.run(values_, t, y_.data());
+  if (search.stepper != nullptr) search.stepper->interpolate(field_.relative(t), y_);
+  const std::span<const double> values = field_.run_at(values_, t, y_.data());
   return std::ranges::any_of(search.group.members,
                              [&](std::size_t i) { return is_stale(i, values[i]); });
 }
@@ -85,9 +86,9 @@ bool Switches::has_changed(const Search& search, double t) {
 // The states' ends, widened by twice their sag in the middle.
 void Switches::bound_states(Stepper* stepper, double a, double b) {
   if (stepper == nullptr) return;
-  stepper->interpolate(a, y_);
-  stepper->interpolate(std::midpoint(a, b), middle_);
-  stepper->interpolate(b, end_);
+  stepper->interpolate(field_.relative(a), y_);
+  stepper->interpolate(field_.relative(std::midpoint(a, b)), middle_);
+  stepper->interpolate(field_.relative(b), end_);
   for (std::size_t i = 0; i < field_.states(); ++i) {
     const double margin = std::abs(y_[i] + end_[i] - 2 * middle_[i]);
     variables_[Layout::state(i)] = {std::min(y_[i], end_[i]) - margin,
@@ -104,6 +105,7 @@ bool Switches::may_change(const Search& search, double a, double b) {
   variables_[Layout::time] = {a, b};
   bound_states(search.stepper, a, b);
   fix(layout.parameter(0), field_.parameters());
+  fix(dynamics.anchor(0), field_.anchors());
   fix(dynamics.mode(0), field_.modes());
   for (std::size_t i = 0; i < layout.inputs; ++i) {
     const Input::Piece& piece = field_.forcing.pieces()[i];
@@ -128,31 +130,39 @@ bool Switches::may_change(const Search& search, double a, double b) {
   });
 }
 
-// Switches that merely coincide each move in their own way, so they are crossed one at a time.
-// Those that change only because an inner one did go with it.
+// Switches that coincide may each move in their own way, so they are crossed one at a time, though
+// all are approached at the rates from before. Those that change only because an inner one did go
+// with it.
 void Switches::cross(double t, std::span<double> y) {
   const std::size_t n = field_.states();
   const std::size_t columns = field_.columns.count;
-  if (columns == 0) return settle(t, y.data());
-  const std::span<const double> values = field_.run(values_, t, y.data());
+  if (columns == 0 || waiting_.empty()) return settle(t, y.data());
+  const std::span<const double> values = field_.run_at(values_, t, y.data());
   for (std::size_t i = 0; i < values.size(); ++i) waiting_[i] = is_stale(i, values[i]);
+  field_.set_stretch(t, t);
+  field_.rates(0, y.data(), before_.data());
+  delays_.clear();
   for (std::size_t i = 0; i < waiting_.size(); ++i) {
-    if (!waiting_[i]) continue;
-    waiting_[i] = false;
-    field_.rates(t, y.data(), before_.data());
-    find_delays(i, t, y);
+    if (waiting_[i]) add_delays(i, t, y);
+  }
+  const double* delays = delays_.data();
+  for (auto&& waiting : waiting_) {
+    if (!waiting) continue;
+    waiting = false;
     update_modes(t, y.data());
-    field_.rates(t, y.data(), after_.data());
+    field_.rates(0, y.data(), after_.data());
     for (std::size_t j = 0; j < n; ++j) {
       for (std::size_t k = 0; k < columns; ++k) {
-        y[n + j * columns + k] += evaluate(Op::chain, before_[j] - after_[j], delays_[k]);
+        y[n + j * columns + k] += evaluate(Op::chain, before_[j] - after_[j], delays[k]);
       }
     }
+    before_.swap(after_);
+    delays += columns;
   }
 }
 
 // From gap(t, s(t), p, u(t)) = constant: dt/dcolumn = -(dgap/dcolumn) / (dgap/dt).
-void Switches::find_delays(std::size_t i, double t, std::span<const double> y) {
+void Switches::add_delays(std::size_t i, double t, std::span<const double> y) {
   const Dynamics& dynamics = field_.dynamics();
   const Layout& layout = dynamics.layout;
   if (!gaps_) {
@@ -162,7 +172,7 @@ void Switches::find_delays(std::size_t i, double t, std::span<const double> y) {
     gaps_ = field_.differentiate(gaps);
   }
   const Jacobian& pattern = gaps_->pattern;
-  const std::span<const double> entries = field_.run(gaps_->program, t, y.data());
+  const std::span<const double> entries = field_.run_at(gaps_->program, t, y.data());
   double speed = 0;
   for (std::size_t e = pattern.row_starts[i]; e < pattern.row_starts[i + 1]; ++e) {
     const std::size_t variable = pattern.columns[e];
@@ -174,10 +184,11 @@ void Switches::find_delays(std::size_t i, double t, std::span<const double> y) {
       speed += entries[e] * field_.forcing.pieces()[variable - layout.input(0)].slope;
     }
   }
-  delays_.resize(field_.columns.count);
-  field_.chain(pattern, entries, i, t, &y[layout.states], delays_.data());
+  delays_.resize(delays_.size() + field_.columns.count);
+  const std::span<double> added = std::span(delays_).last(field_.columns.count);
+  field_.chain(pattern, entries, i, 0, &y[layout.states], added.data());
   // A switch that is only grazed, as x > 0 is from rest at x = 0, has no moment to move.
-  for (double& delay : delays_) delay = speed != 0 ? -delay / speed : 0;
+  for (double& delay : added) delay = speed != 0 ? -delay / speed : 0;
 }
 
 }  // namespace odegraft

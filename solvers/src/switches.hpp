@@ -8,7 +8,7 @@
 namespace odegraft {
 
 /// Keeps a field's modes true to its switches. Changes are found by bisection with interval
-/// arithmetic, so that a brief one is not missed between two samples.
+/// arithmetic, so that a brief one is not missed between two samples. Times here are absolute.
 class Switches {
  public:
   explicit Switches(Field& field);
@@ -47,7 +47,7 @@ class Switches {
   void bound_states(Stepper* stepper, double a, double b);
   [[nodiscard]] bool is_stale(std::size_t i, double value) const;
   void update_modes(double t, const double* s);
-  void find_delays(std::size_t i, double t, std::span<const double> y);
+  void add_delays(std::size_t i, double t, std::span<const double> y);
 
   Field& field_;
   Field::Program values_;

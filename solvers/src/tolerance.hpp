@@ -25,15 +25,18 @@ inline double first_atol(const ClassicalOptions& options, std::span<const double
                                (size > least_size ? std::min(size, 1.0) : 1));
 }
 
-/// Whether a state that never exceeded `peak` was lost under an atol that the user did not choose.
-/// The states of a large system are taken to be a field, whose faint tails do not matter.
-inline bool is_underresolved(const ClassicalOptions& options, std::size_t states, double atol,
-                             double peak) {
+/// The size, in units of an atol that the user did not choose, below which a state has lost four
+/// digits to it. It is 0 where that does not matter: the states of a large system are taken to be a
+/// field, with tails that are meant to be faint.
+inline double faint_level(const ClassicalOptions& options, std::size_t states) {
   constexpr std::size_t most_separate_states = 100;
-  constexpr double loss_allowed = 1e4;
-  constexpr double least_peak = 1e-200;
-  return !options.atol && !options.fixed_step && states <= most_separate_states &&
-         peak > least_peak && atol > loss_allowed * options.rtol * peak;
+  const bool chosen = !options.atol && !options.fixed_step && states <= most_separate_states;
+  return chosen ? 1e-4 / std::min(options.rtol, 1e-6) : 0;
+}
+
+inline bool is_faint(double value, double level) {
+  constexpr double least_size = 1e-250;
+  return (std::abs(value) < level) & (std::abs(value) > least_size);
 }
 
 }  // namespace odegraft

@@ -42,6 +42,75 @@ TEST_P(Pitfalls, APulseInAFormulaIsNotSteppedOver) {
   EXPECT_NEAR(end_value("tanh(1e3*(t - 31)) - tanh(1e3*(t - 31.5))", 0, 100), 1, 1e-7);
 }
 
+TEST_P(Pitfalls, ASmoothPulseIsNotSteppedOver) {
+  const double area = std::sqrt(pi);
+  EXPECT_NEAR(end_value("exp(-5e3*(1 - cos(t - 3)))", 0, 10 * pi),
+              5 * std::sqrt(2 * pi / 5e3) * (1 + 1 / 4e4), 1e-7);
+  EXPECT_NEAR(end_value("sin(t)^4000", 0, 10 * pi),
+              10 * area * std::exp(std::lgamma(2000.5) - std::lgamma(2001)), 1e-7);
+  const Model heated = scalar_model("exp(-(u - 400)^2)", 0, "[inputs]\nu = {}");
+  EXPECT_NEAR(solve(heated, 300, {}, {Input({0, 300}, {300, 600})}).states[0], area, 1e-7);
+  const Model ramp = parse_model(R"toml([states]
+    x = { initial = 0, rate = "exp(-(T - 400)^2) + max(0, 1 - abs(T - 500))" }
+    T = { initial = 300, rate = "2" })toml");
+  EXPECT_NEAR(solve(ramp, 150).states[0], (area + 1) / 2, 1e-7);
+}
+
+TEST_P(Pitfalls, AFaintStateThatGrowsBackKeepsItsDigits) {
+  EXPECT_NEAR(end_value("if(t < 100, -x, x)", 1, 200), 1, 1e-5);
+  // E + I grows as exp(t), and E - I decays.
+  const Model outbreak = parse_model(R"toml([states]
+    E = { initial = 1e-20, rate = "2*I - E" }
+    I = { initial = 0, rate = "2*E - I" }
+    S = { initial = 1, rate = "-I" })toml");
+  const std::vector<Case> cases(40, outbreak.system.default_case());
+  const Trajectory result = solver(outbreak.system)->solve(cases, std::array{45.0})[0];
+  EXPECT_NEAR(result.states[1] / (0.5e-20 * std::exp(45.0)), 1, 1e-5);
+}
+
+TEST_P(Pitfalls, ASaturationsPoleIsNotSteppedAcross) {
+  const System system = scalar_model("-x/(1e-7 + x)", 10).system;
+  const auto tested = make_classical_solver(system, {.method = GetParam(), .max_steps = 5000});
+  for (const std::size_t count : {1, 40}) {
+    const Trajectory result =
+        tested->solve(std::vector(count, system.default_case()), std::array{100.0})[0];
+    if (result.status.ok()) {
+      EXPECT_NEAR(result.states[0], 0, 1e-9);
+    } else {
+      EXPECT_THAT(result.status.message, mentions("stiff"));
+    }
+  }
+  EXPECT_NEAR(end_value("1/(1 + x)", -3, 2.5), -4, 1e-8);  // Wholly on the far side.
+}
+
+TEST_P(Pitfalls, AThresholdMayEqualASamplesValue) {
+  const System system = scalar_model("u >= c", 0, "[parameters]\nc = 1\n[inputs]\nu = {}").system;
+  const auto tested = solver(system);
+  for (int k = 1; k < 40; ++k) {
+    Case problem = system.default_case({Input({0, 3, 6}, {0, 0.1 * k, 0.2 * k})});
+    problem.parameters = {0.1 * k};
+    EXPECT_NEAR(tested->solve(problem, std::array{6.0}, {.parameters = {0}}).state_sensitivities[0],
+                -30.0 / k, 1e-8);
+  }
+}
+
+TEST_P(Pitfalls, AGuardedRootHasSensitivities) {
+  // At k = 0, x = 1 - t, and dx/dk is minus the integral of x^1.5.
+  const Model model = scalar_model("if(x > 0, -k*x^1.5, 0) - 1", 1, "[parameters]\nk = 0");
+  EXPECT_NEAR(solve(model, 2, {.parameters = {0}}).state_sensitivities[0], -0.4, 1e-7);
+}
+
+TEST_P(Pitfalls, AnOpaqueSystemMayMixScales) {
+  const Model model = parse_model(R"toml([states]
+    c = { initial = 1e-6, rate = "-1e-6*c/(1e-6 + c)" }
+    T = { initial = 300, rate = "0" })toml");
+  const System opaque = hide(model.system);
+  EXPECT_NEAR(solver(opaque)
+                  ->solve(opaque.default_case(), std::array{2.0}, {.states = {0}})
+                  .state_sensitivities[0],
+              solve(model, 2, {.states = {0}}).state_sensitivities[0], 1e-5);
+}
+
 TEST_P(Pitfalls, APulseInAStateOrAnInputIsNotSteppedOver) {
   const Model clock = parse_model(R"toml([states]
     x = { initial = 0, rate = "if(abs(c - 31) < 0.01, 50, 0)" }
@@ -77,6 +146,8 @@ TEST_P(Pitfalls, TheMomentOfASwitchHasASensitivity) {
   EXPECT_THAT(gradient("mod(t, tau) < sigma/2", 2.25), ElementsAre(near(-2), near(1)));
   // x = tau + 3 (t - tau/sigma)
   EXPECT_THAT(gradient("if(x < tau, sigma, 3)", 2), ElementsAre(near(-2), near(3)));
+  EXPECT_THAT(gradient("if(x < tau, sigma, 0) + if(x >= tau, 3, 0)", 2),
+              ElementsAre(near(-2), near(3)));
 }
 
 TEST_P(Pitfalls, EachHeldValueHasItsOwnSensitivity) {
@@ -143,12 +214,12 @@ TEST_P(Pitfalls, AccuracyDoesNotDependOnUnits) {
 }
 
 TEST_P(Pitfalls, TimeMayBeACalendarsSeconds) {
-  const System system = scalar_model("u - x", 0, "[inputs]\nu = {}").system;
+  const System system = scalar_model("1e3*(u - x)", 0, "[inputs]\nu = {}").system;
   constexpr double t0 = 1.8e9;
   Case problem = system.default_case({Input({t0, t0 + 1, t0 + 2}, {1, 0}, Interpolation::hold)});
   problem.t0 = t0;
-  const Trajectory result = solver(system, 1e-8)->solve(problem, std::array{t0 + 2});
-  EXPECT_NEAR(result.states[0], std::exp(-1.0) - std::exp(-2.0), 1e-6) << result.status.message;
+  const Trajectory result = solver(system)->solve(problem, std::array{t0 + 1 + 0x1p-10});
+  EXPECT_NEAR(result.states[0], std::exp(-1e3 * 0x1p-10), 1e-7) << result.status.message;
 }
 
 }  // namespace

@@ -110,7 +110,8 @@ TEST(LinearSolvers, FollowFromSizeAndSparsityAndGiveTheExactDecay) {
   for (const auto& [system, expected] : systems) {
     const std::size_t n = system.layout().states;
     SCOPED_TRACE(n);
-    Field field(system);
+    const Tolerance unused;
+    Field field(system, unused);
     EXPECT_EQ(choose_linear_solver(field), expected);
     const Trajectory result =
         make_classical_solver(system, {.rtol = 1e-7, .atol = 1e-8})

@@ -79,11 +79,11 @@ std::size_t FeatureBlock::visit_sensors(std::size_t i, const Start& start,
   // A sensor on a jump reads the later value, on whichever side of it rounding puts the sensor.
   const double slack = 1e-9 * spacing + 1e-15 * std::abs(start.time);
   const double end = input.end() + slack;
-  Input::Piece piece{.end = -infinity};
+  Input::Piece piece = input.piece(start.time + slack);
   for (std::size_t k = 0; k < count; ++k) {
     const double t = start.time + static_cast<double>(k) * spacing;
     if (t > end) return k;
-    if (t + slack >= piece.end) piece = input.piece(t + slack, piece.index);
+    while (t + slack >= piece.end) input.advance(piece);
     visit(k, piece, t);
   }
   return count;

@@ -83,7 +83,7 @@ bool Guard::summarize_input(std::size_t input, const Start& start, std::size_t l
     const double base = piece(from);  // Subtracted, so that a large mean costs no precision.
     Moments moments;
     for (double t = from; t < to;) {
-      if (piece.end <= t) piece = u.piece(t, piece.index);
+      if (piece.end <= t) u.advance(piece);
       const double next = std::min(piece.end, to);
       const double left = piece(t);
       const double right = piece(next);

@@ -1,24 +1,23 @@
 """10,000 forced pendulums to t = 1, on all cores: odegraft, Diffrax and CasADi.
 
-Every tool steps on the input's knots, which is the fastest way to solve this accurately. Each may
-use any of its methods that reaches the error, and compilation is not timed.
+Every tool steps on the input's knots, which is the fastest way to solve this accurately. Compilation
+is not timed.
 """
 
 import os
-import tempfile
 from collections.abc import Iterator
-from contextlib import chdir
+
 from typing import Any
 
 import casadi
 import diffrax
 import jax
 import numpy as np
-from common import PENDULUM, best_seconds, odegraft
+from common import PENDULUM, PROGRAMS, best_seconds, odegraft
 from forced_pendulum import KNOTS, Array, draw_inputs, mean_error, solve
 
 CASES = 10_000
-ERROR = 1e-8
+
 CORES = len(os.sched_getaffinity(0))
 
 # A method's name, its seconds for all cases, and its mean error.
@@ -77,8 +76,7 @@ def with_casadi(inputs: Array, exact: Array) -> Iterator[Result]:
         "jit_options": {"flags": ["-O3", "-march=native"]},
     }
     for name, options in (("CasADi RK4", {}), ("CasADi RK4, compiled to C", compiled)):
-        with tempfile.TemporaryDirectory() as folder, chdir(folder):
-            one = casadi.Function("pendulum", [u], [state], {**options, "jit_cleanup": False})
+        one = casadi.Function("pendulum", [u], [state], options)
         buffer, work = one.map(len(inputs), "thread", CORES).buffer()
         ends = np.zeros(exact.shape)
         buffer.set_arg(0, memoryview(inputs))
@@ -87,6 +85,7 @@ def with_casadi(inputs: Array, exact: Array) -> Iterator[Result]:
 
 
 def main() -> None:
+    os.chdir(PROGRAMS.parent)  # CasADi writes its C files to the current folder.
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_num_cpu_devices", CORES)
     inputs = np.ascontiguousarray(draw_inputs(CASES + -CASES % CORES))
@@ -96,10 +95,10 @@ def main() -> None:
     for name, seconds, error in ours + theirs:
         print(f"{name:<45}{seconds * 1e3:9.1f} ms, mean error {error:.1e}")
 
-    def best(results: list[Result]) -> float:
-        return min(seconds for _, seconds, error in results if error <= ERROR)
-
-    print(f"At an error of {ERROR:g}, against the best peer: {best(theirs) / best(ours):.2f}")
+    for name, seconds, error in theirs:
+        # Errors below 1e-12 are all rounding.
+        matched = min(time for _, time, own in ours if own <= 1.1 * max(error, 1e-12))
+        print(f"Against {name}, at its error or less: {seconds / matched:.2f}")
 
 
 if __name__ == "__main__":

@@ -22,6 +22,12 @@ struct Experiment {
   std::vector<std::size_t> set_parameters;  ///< Those whose value came from a column.
   std::vector<double> times;                ///< Not decreasing.
   std::vector<Series> measurements;
+  std::string origin;  ///< The file and line where it starts, for messages.
+
+  /// Throws InputError with this message, after the origin.
+  [[noreturn]] void reject(std::string_view message) const;
+  /// Rejects conditions that do not fit the system or do not cover the times.
+  void check(const System& system) const;
 };
 
 struct TableOptions {

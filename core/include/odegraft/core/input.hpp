@@ -42,6 +42,9 @@ class Input {
   /// `hint`, the index of a recent piece, saves the search when time moves forward.
   [[nodiscard]] Piece piece(double t, std::size_t hint = 0) const;
 
+  /// Makes `current` the piece that follows it, and says whether the input jumps between the two.
+  bool advance(Piece& current) const;
+
   /// The span of time that the samples cover: all of it for a constant.
   [[nodiscard]] double start() const;
   [[nodiscard]] double end() const;
@@ -53,31 +56,29 @@ class Input {
   [[nodiscard]] std::span<double> values() { return values_; }
 
  private:
-  [[nodiscard]] std::size_t samples_until(double t) const;
+  bool advance_slowly(Piece& current) const;
 
   std::vector<double> times_;
   std::vector<double> values_;
   Interpolation interpolation_ = Interpolation::hold;
 };
 
-// Inline, since batches call it once for each step of each case.
-inline Input::Piece Input::piece(double t, std::size_t hint) const {
-  if (times_.empty()) return {0, t, infinity, values_[0], 0, 0};
-  std::size_t i = hint + 1;
-  if (i + 1 >= times_.size() || t < times_[i] || t >= times_[i + 1]) {
-    if (t < times_.front()) return {0, t, times_.front(), values_[0], 0, 0};
-    i = samples_until(t) - 1;
-    if (i + 1 == times_.size()) return {values_.size() - 1, t, infinity, values_.back(), 0, 0};
+// Inline and in place, since batches call it once for each step of each case.
+inline bool Input::advance(Piece& current) const {
+  const std::size_t i = current.index + 1;
+  if (current.weight_slope == 0 || i + 1 >= times_.size() || times_[i + 1] == times_[i]) {
+    return advance_slowly(current);
   }
-  if (interpolation_ == Interpolation::hold) return {i, times_[i], times_[i + 1], values_[i], 0, 0};
-  const double rate = 1 / (times_[i + 1] - times_[i]);
-  return {i, times_[i], times_[i + 1], values_[i], (values_[i + 1] - values_[i]) * rate, rate};
+  current.index = i;
+  current.start = times_[i];
+  current.end = times_[i + 1];
+  current.value = values_[i];
+  current.weight_slope = 1 / (times_[i + 1] - times_[i]);
+  current.slope = (values_[i + 1] - values_[i]) * current.weight_slope;
+  return false;
 }
 
-/// Whether two times differ by no more than the rounding in computing them.
-inline bool same_time(double a, double b) {
-  constexpr double rounding = 1e-15;
-  return std::abs(a - b) <= rounding * std::abs(a);
-}
+/// The last time that differs from `t` by no more than the rounding in computing it.
+inline double just_after(double t) { return t + 1e-15 * std::abs(t); }
 
 }  // namespace odegraft

@@ -136,6 +136,9 @@ class Solver {
 void for_each_in_parallel(Solver& solver, std::size_t count,
                           const std::function<void(Solver&, std::size_t)>& task);
 
+/// Throws InputError unless the case fits the system, and can be solved at these sorted times.
+void check_case(const Case& given, const System& system, std::span<const double> times);
+
 /// Makes `result` ready for Solver::integrate().
 void reset(Trajectory& result, const Problem& problem);
 

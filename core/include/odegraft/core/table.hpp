@@ -34,10 +34,15 @@ class Table {
   };
   class Scanner;
   void add_row(std::span<const Cell> cells, std::size_t line);
+  void find_decimal_marks();
+  [[nodiscard]] std::string_view text_of(const Cell& cell) const {
+    return std::string_view(text_).substr(cell.offset, cell.size);
+  }
 
   std::string text_;
   std::string file_;
   char separator_ = ',';
+  bool decimal_points_ = false, decimal_commas_ = false;
   std::vector<std::string> header_;
   std::size_t header_line_ = 1;
   std::vector<Cell> cells_;  // Row after row; short rows are not padded.

@@ -27,6 +27,11 @@ class Tape {
   };
   struct Fixed {
     std::size_t first, count;
+    std::size_t more_from, more_until;  ///< A second range, if there is one.
+
+    [[nodiscard]] bool contains(std::size_t i) const {
+      return (i >= first && i < first + count) || (i >= more_from && i < more_until);
+    }
   };
 
   Tape() = default;

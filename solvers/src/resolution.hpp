@@ -1,0 +1,44 @@
+#pragma once
+
+#include <vector>
+
+#include "field.hpp"
+#include "tolerance.hpp"
+
+namespace odegraft {
+
+/// Chooses each state's absolute tolerance when the user has not. None suits all units, and a
+/// state's size is known only afterwards, so a solve is watched and may have to be repeated.
+///
+/// A state is faint while atol leaves it few digits. That matters if it never is anything else,
+/// or if it then grows by its own doing, as a seed population does, and takes its error along.
+class Resolution {
+ public:
+  /// Both must outlive it.
+  Resolution(Field& field, const ClassicalOptions& options) : field_(field), options_(options) {}
+
+  void start(const Problem& problem);
+  /// After each step; `t` is in the field's time.
+  void watch(double t, std::span<const double> states);
+
+  enum class Verdict {
+    resolved,
+    faint,  ///< Worth one more try; but such a state may be rounding noise, and beyond resolving.
+    amplified,  ///< The answer cannot be trusted.
+  };
+  /// Judges the solve that was watched, and tightens the tolerances for another if need be.
+  Verdict conclude();
+
+  [[nodiscard]] const std::vector<double>& atol() const { return atol_; }
+
+ private:
+  bool grows_by_itself(double t, std::span<const double> states);
+
+  Field& field_;
+  const ClassicalOptions& options_;
+  std::vector<double> atol_, peaks_;
+  std::vector<std::size_t> faint_, seeds_, amplified_;
+  std::vector<double> rates_, without_, rates_without_;
+};
+
+}  // namespace odegraft
