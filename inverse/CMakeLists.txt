@@ -1,7 +1,7 @@
 odegraft_module(inverse
   SOURCES
     src/fit.cpp src/invert.cpp src/least_squares.cpp src/local_fit.cpp src/misfit.cpp
-    src/smoothing.cpp src/uncertainty.cpp
+    src/smoothing.cpp src/uncertainty.cpp src/weighting.cpp
   PUBLIC odegraft::core
   PRIVATE Boost::headers Ceres::ceres Eigen3::Eigen fmt::fmt)
 

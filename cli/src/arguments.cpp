@@ -22,6 +22,10 @@ const CLI::Validator positive(
     },
     "");
 
+// An empty value, as from a shell variable that is not set, must not pass for a missing option.
+const CLI::Validator filled(
+    [](const std::string& text) { return text.empty() ? "its value is empty" : ""; }, "");
+
 // One subcommand, and the options that several share.
 class Command {
  public:
@@ -35,7 +39,7 @@ class Command {
 
   CLI::Option* text(const std::string& name, std::string& value, const std::string& kind,
                     const std::string& help) {
-    return app_.add_option(name, value, help)->type_name(kind);
+    return app_.add_option(name, value, help)->type_name(kind)->check(filled);
   }
 
   template <class T>

@@ -19,6 +19,10 @@ Exit fit(const Arguments& arguments) {
     note(arguments.output + " was not written.");
     return Exit::numerical_failure;
   }
+  for (const std::size_t parameter : experiments[0].set_parameters) {
+    note(job.model.system.signature().parameters[parameter].name +
+         " came from the table; the fitted model keeps its own value.");
+  }
   Case fitted = job.base;
   for (const Estimate& estimate : summary.parameters)
     fitted.parameters[estimate.index] = estimate.value;

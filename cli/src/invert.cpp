@@ -33,7 +33,7 @@ Exit invert(const Arguments& arguments) {
   const auto [solver, scout] = job.optimization_solvers();
   InvertOptions options = arguments.invert;
   options.bounds = parse_bounds(arguments.bounds);
-  options.calibration = job.model.calibration;
+  if (!arguments.sigma) options.calibration = job.model.calibration;
   options.scout = job.solver.surrogate ? scout.get() : nullptr;
 
   ResultTable table{{"t", name, name + "_lower", name + "_upper"}};
@@ -42,6 +42,7 @@ Exit invert(const Arguments& arguments) {
     const Inversion result = odegraft::invert(*solver, experiment, *unknown, noise, options);
     note((experiment.name.empty() ? "" : "Experiment " + experiment.name + ": ") + result.report());
     warn(result.warnings);
+    if (!result.status.ok()) note(fmt::format("Another start may help: --set {}=VALUE.", name));
     if (!result.converged) status = Exit::numerical_failure;
     if (!result.status.ok()) continue;
     std::vector<double>& values =

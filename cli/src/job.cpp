@@ -71,6 +71,8 @@ std::vector<Experiment> Job::experiments(TableOptions options) const {
   for (const auto& [input, value] : constant_inputs_) options.unknown_inputs.push_back(input);
   Dataset data{{Experiment{.conditions = base}}};
   if (arguments.table.empty()) {
+    if (!arguments.columns.empty())
+      throw InputError("--column needs a table. Give one, or drop the option.");
     data.experiments[0].conditions.inputs.resize(signature.inputs.size(), Input());
     for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
       if (constant_inputs_.contains(i)) continue;
@@ -80,8 +82,10 @@ std::vector<Experiment> Job::experiments(TableOptions options) const {
                       signature.inputs[i].name));
     }
   } else {
-    for (const std::string& column : arguments.columns)
-      options.columns.insert(name_and_value("--column", column));
+    for (const std::string& column : arguments.columns) {
+      const auto [at, added] = options.columns.insert(name_and_value("--column", column));
+      if (!added) throw InputError(fmt::format("--column maps '{}' twice. Drop one.", at->first));
+    }
     data = read_experiments(Table::load(arguments.table), model.system, base, options);
     note(fmt::format(
         "Read {} from {}{}.", listing(data.used_columns), arguments.table,

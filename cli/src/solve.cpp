@@ -95,11 +95,13 @@ Exit solve(const Arguments& arguments) {
     for (Experiment& experiment : experiments) experiment.times = times;
   }
 
+  for (const Experiment& experiment : experiments) experiment.check(system);
   const std::vector<Trajectory> results = solve_all(*make_solver(system, job.solver), experiments);
   Work work;
   Exit status = Exit::done;
   for (std::size_t i = 0; i < results.size(); ++i) {
-    const auto& [name, conditions, set, times, measurements] = experiments[i];
+    const std::string& name = experiments[i].name;
+    const std::vector<double>& times = experiments[i].times;
     std::vector<double>& values = table.parts.emplace_back(ResultTable::Part{name}).values;
     for (std::size_t row = 0; row < results[i].reached; ++row) {
       values.push_back(times[row]);

@@ -19,8 +19,8 @@ constexpr double final_tolerance = 1e-14;
 
 // A start near `centre`, within a random number of decades of it, or anywhere between two bounds.
 Eigen::VectorXd draw_start(const FitProblem& problem, const Eigen::VectorXd& centre,
-                           Random& random) {
-  const double reach = std::pow(10, random.uniform(-0.5, 0.7));  // In e-folds.
+                           double boldness, Random& random) {
+  const double reach = boldness * std::pow(10, random.uniform(-0.5, 0.7));  // In e-folds.
   const bool anywhere = random.uniform() < 0.25;
   Eigen::VectorXd z = centre;
   for (Eigen::Index i = 0; i < z.size(); ++i) {
@@ -85,14 +85,15 @@ class Search {
     best_ = local.descend(problem_.start, effort_);
     centre_ = (problem_.start.array() == 0).select(best_.z, problem_.start);
     if (!std::isfinite(best_.rss)) return;
-    confirmations_ = 1;
+    confirmations_ = best_.stranded ? 0 : 1;
     effort_.solver_steps = least_steps + solves_worth * local.solver_steps() / local.solves();
   }
 
   [[nodiscard]] Eigen::VectorXd start(std::size_t index) const {
     Random random(options_.seed, index);
     const bool around_best = index % 2 == 1 && std::isfinite(best_.rss);
-    return draw_start(problem_, around_best ? best_.z : centre_, random);
+    return draw_start(problem_, around_best ? best_.z : centre_,
+                      confirmations_ == 0 ? 1 + static_cast<double>(index) / 16 : 1, random);
   }
 
   // Of optima that fit equally well, the one nearest the user's start is kept.
@@ -101,10 +102,10 @@ class Search {
     const bool equal = std::abs(optimum.rss - best_.rss) <= margin && std::isfinite(optimum.rss);
     const auto distance = [&](const Optimum& x) { return (x.z - problem_.start).norm(); };
     if (equal) {
-      ++confirmations_;
+      confirmations_ += optimum.stranded ? 0 : 1;
       if (distance(optimum) < distance(best_) / 2) best_ = std::move(optimum);
     } else if (optimum.rss < best_.rss) {
-      confirmations_ = 1;
+      confirmations_ = optimum.stranded ? 0 : 1;
       best_ = std::move(optimum);
     }
   }

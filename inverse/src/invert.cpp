@@ -8,6 +8,7 @@
 
 #include "least_squares.hpp"
 #include "smoothing.hpp"
+#include "weighting.hpp"
 
 namespace odegraft {
 namespace {
@@ -54,54 +55,37 @@ std::unique_ptr<ceres::CostFunction> cost_of(const Regularizer& regularizer) {
 std::vector<double> choose_knots(const Experiment& experiment) {
   const std::vector<double>& times = experiment.times;
   const std::size_t stride = (times.size() + most_input_values - 3) / (most_input_values - 2);
-  const double least_gap = 1e-4 * (times.back() - times.front());
-  std::vector<double> knots{experiment.conditions.t0};
-  for (std::size_t i = 0; i < times.size(); i += stride) {
-    if (times[i] - knots.back() > least_gap && times.back() - times[i] > least_gap)
-      knots.push_back(times[i]);
+  std::vector<double> all{experiment.conditions.t0};
+  for (std::size_t i = 0; i < times.size(); i += stride) all.push_back(times[i]);
+  all.push_back(times.back());
+  all.erase(std::unique(all.begin(), all.end()), all.end());
+  std::vector<double> knots{all[0]};
+  for (std::size_t i = 1; i < all.size(); ++i) {
+    const double before = i > 1 ? all[i - 1] - all[i - 2] : infinity;
+    const double after = i + 1 < all.size() ? all[i + 1] - all[i] : infinity;
+    if (all[i] - all[i - 1] < 1e-3 * std::min(before, after) && knots.size() > 1) knots.pop_back();
+    knots.push_back(all[i]);
   }
-  knots.push_back(times.back());
   return knots;
 }
 
-// What is known about the noise, as weights on the measurements.
-struct Weighting {
-  std::vector<Measurement> measurements;
-  bool stated = true;      // The weights are 1 / sigma, and not just in proportion.
-  bool calibrated = true;  // Each sigma is a fit's residual.
-  double correlation = 0;
-};
+// What roughness is measured against: time, and if the samples are very uneven, as on a
+// logarithmic grid, also their number.
+std::vector<std::vector<double>> choose_axes(const std::vector<double>& knots) {
+  std::vector<double> gaps(knots.size());
+  std::adjacent_difference(knots.begin(), knots.end(), gaps.begin());
+  const auto [least, most] = std::ranges::minmax(std::span(gaps).subspan(1));
+  if (most < 30 * least) return {knots};
+  return {knots, even_times(0, 1, knots.size())};
+}
 
-Weighting weigh(const Experiment& experiment, const System& system, std::span<const Noise> noise,
-                const std::optional<Calibration>& calibration) {
-  Weighting result{measurements_of(experiment, system, noise)};
-  const std::vector<std::string> names = system.observables();
-  std::vector<ResidualSums> sizes(names.size());
-  for (const Measurement& x : result.measurements) {
-    sizes[x.observable].count += 1;
-    sizes[x.observable].squares += x.log_scale ? 1 : x.value * x.value;
-  }
-  const auto calibrated = [&](std::size_t observable) -> const Calibration::Residuals* {
-    if (!calibration) return nullptr;
-    const auto found = std::ranges::find(calibration->residuals, names[observable],
-                                         &Calibration::Residuals::observable);
-    return found != calibration->residuals.end() && found->sigma > 0 ? &*found : nullptr;
-  };
-  for (Measurement& x : result.measurements) {
-    if (!noise.empty() && noise[x.observable].sigma) {
-      result.calibrated = false;
-    } else if (const auto* known = calibrated(x.observable)) {
-      x.weight = 1 / known->sigma;
-      result.correlation = std::max(result.correlation, known->correlation);
-    } else {
-      result.stated = result.calibrated = false;
-    }
-  }
-  // With nothing else to go on, each series is taken to be equally noisy for its size.
-  for (Measurement& x : result.measurements) {
-    if (!result.stated && sizes[x.observable].rms() > 0) x.weight = 1 / sizes[x.observable].rms();
-  }
-  return result;
+// A bound is a poor start: it is often where an input has no effect, as 0 is for u² or sqrt(u).
+double inside(const Range& bounds, double value) {
+  const auto [low, high] = bounds;
+  if (value > low && value < high) return value;
+  if (std::isfinite(high - low)) return std::midpoint(low, high);
+  return std::isfinite(low) ? low + std::max(1.0, std::abs(low))
+                            : high - std::max(1.0, std::abs(high));
 }
 
 class Inverter {
@@ -121,15 +105,14 @@ class Inverter {
               std::vector<Unknown>(knots_.size())} {
     const std::size_t count = weighting_.measurements.size();
     if (std::min(count, knots_.size()) <= highest_order + 1 || count > most_inverted_measurements) {
-      throw InputError(
+      experiment.reject(
           fmt::format("The record has {} measurements at {} times. To recover '{}', give "
                       "from {} to {}, at as many different times.",
                       count, knots_.size(), name_, highest_order + 2, most_inverted_measurements));
     }
     std::iota(plan_.variables.begin(), plan_.variables.end(), 0);
     for (Eigen::Index k = 0; k < u_.size(); ++k) {
-      u_[k] = std::clamp(conditions_.inputs.at(unknown)(knots_[k]), options.bounds.low,
-                         options.bounds.high);
+      u_[k] = inside(options.bounds, conditions_.inputs.at(unknown)(knots_[k]));
     }
     conditions_.inputs[unknown] = as_input(u_);
   }
@@ -141,14 +124,29 @@ class Inverter {
     costs_[0] = misfit.cost_function(1, knots_.size());
     Inversion result;
     smoothing_.reset();
-    for (int round = 0; round < most_rounds && !result.converged; ++round) {
+    if (!relinearize()) return {.status = misfit.status()};
+    for (int round = 1; round <= most_rounds && !result.converged; ++round) {
+      regularizer_.strength = choose_strength();
+      const Eigen::Index terms = regularizer_.penalty.rows();
+      descend();
       if (!relinearize()) return {.status = misfit.status()};
-      const double strength = options_.strength.value_or(choose_strength());
-      const bool steady =
-          std::abs(std::log(strength / std::exchange(regularizer_.strength, strength))) < 0.5;
-      result.converged = descend() && (steady || round + 1 == most_rounds);
+      const bool steady = regularizer_.penalty.rows() == terms &&
+                          std::abs(std::log(choose_strength() / regularizer_.strength)) < 0.5;
+      if (!steady && round < most_rounds) continue;
+      if (regularizer_.penalty.rows() != terms) regularizer_.strength = choose_strength();
+      result.converged = is_minimal();
     }
-    if (!keep_within_bounds() || !relinearize()) return {.status = misfit.status()};
+    const double free_misfit = at_.residuals.squaredNorm();
+
+    keep_within_bounds();
+    auto at = linearize(std::span(costs_).first(1), u_);
+    if (!at) return {.status = misfit.status()};
+    at_ = std::move(*at);
+    if (at_.residuals.squaredNorm() > 4 * free_misfit + floor()) {
+      result.warnings.emplace_back(
+          "The bounds more than double the residuals, and the band does not allow for that. Check "
+          "them.");
+    }
     describe(result);
     return result;
   }
@@ -160,6 +158,22 @@ class Inverter {
 
   [[nodiscard]] std::optional<double> known_variance() const {
     return weighting_.stated && !weighting_.calibrated ? std::optional(1.0) : std::nullopt;
+  }
+
+  // A sum of squared residuals that is lost in a solver's own error.
+  [[nodiscard]] double floor() const {
+    double signal = 0;
+    for (const Measurement& x : weighting_.measurements)
+      signal += std::pow(x.weight * (x.log_scale ? 1 : x.value), 2);
+    return 1e-11 * signal;
+  }
+
+  // Ceres also reports success when it has merely stalled. Here no Gauss-Newton step gains much.
+  [[nodiscard]] bool is_minimal() const {
+    const double strength = regularizer_.strength;
+    const double objective =
+        at_.residuals.squaredNorm() + strength * (regularizer_.penalty * u_).squaredNorm();
+    return objective <= 1.02 * smoothing_->objective(strength) + floor();
   }
 
   bool relinearize() {
@@ -176,40 +190,45 @@ class Inverter {
     analysed_ = at_.jacobian;
     smoothing_.reset();
     double least = infinity;
-    for (std::size_t order = options_.order.value_or(2);
-         order <= options_.order.value_or(highest_order); ++order) {
-      Penalty penalty = roughness_penalty(knots_, order);
-      Smoothing candidate(at_, u_, penalty);
-      if (!candidate.is_determined()) continue;
-      const double deviance =
-          candidate.deviance(candidate.likeliest_strength(known_variance()), known_variance());
-      if (deviance >= least) break;
-      least = deviance;
-      smoothing_ = std::move(candidate);
-      regularizer_.penalty = std::move(penalty);
+    for (const std::vector<double>& axis : choose_axes(knots_)) {
+      double previous = infinity;
+      for (std::size_t order = options_.order.value_or(2);
+           order <= options_.order.value_or(highest_order); ++order) {
+        Penalty penalty = roughness_penalty(axis, order);
+        Smoothing candidate(at_, u_, penalty);
+        if (!candidate.is_determined()) continue;
+        const double deviance =
+            candidate.deviance(candidate.likeliest_strength(known_variance()), known_variance());
+        if (deviance >= std::exchange(previous, deviance)) break;
+        if (deviance >= least) continue;
+        least = deviance;
+        smoothing_ = std::move(candidate);
+        regularizer_.penalty.swap(penalty);
+      }
     }
     if (!smoothing_) {
-      throw InputError(
+      experiment_.reject(
           fmt::format("The input '{0}' does not affect what was measured, at least near "
-                      "{0} = {1:.6g}. Measure something that it drives, or give bounds "
-                      "that keep it away from that value.",
+                      "{0} = {1:.6g}. Measure something that it drives, or start from "
+                      "another value with --set {0}=VALUE.",
                       name_, u_.mean()));
     }
   }
 
   [[nodiscard]] double choose_strength() const {
+    if (options_.strength) return *options_.strength;
     const double likeliest = smoothing_->likeliest_strength(known_variance());
     if (!weighting_.calibrated) return likeliest;
     return std::max(likeliest,
                     smoothing_->strength_for_misfit(static_cast<double>(at_.residuals.size())));
   }
 
-  bool descend() {
+  void descend() {
     costs_[1] = cost_of(regularizer_);
-    return minimize(costs_, u_, {.max_iterations = 50, .tolerance = 1e-7, .bold = true}).settled;
+    minimize(costs_, u_, {.max_iterations = 50, .tolerance = 1e-7, .bold = true});
   }
 
-  bool keep_within_bounds() {
+  void keep_within_bounds() {
     constexpr int most_stages = 8;
     const auto [low, high] = regularizer_.bounds = options_.bounds;
     const double slack = 1e-5 * (u_.maxCoeff() - u_.minCoeff());
@@ -222,7 +241,6 @@ class Inverter {
     }
     regularizer_.wall = 0;
     u_ = u_.cwiseMax(low).cwiseMin(high);
-    return u_.allFinite();
   }
 
   void describe(Inversion& result) const {
@@ -251,16 +269,19 @@ class Inverter {
     result.rms_residual = std::sqrt(squares / count);
 
     if (!result.converged)
-      result.warnings.emplace_back("The inversion stopped short of an optimum.");
+      result.warnings.emplace_back(
+          "The inversion stopped short of an optimum. Start nearer, with --set " + name_ +
+          "=VALUE.");
     if (known_variance() && at_.residuals.squaredNorm() > 4 * count) {
       result.warnings.emplace_back(
           "The residuals are over twice the stated sigma. Check it, the bounds and the model.");
     }
-    if (experiment_.times.size() > most_input_values &&
-        3 * result.freedom > static_cast<double>(u_.size())) {
+    const bool unresolved = 3 * result.freedom > static_cast<double>(u_.size()) ||
+                            (!weighting_.calibrated && correlation > 0.5);
+    if (experiment_.times.size() > most_input_values && unresolved) {
       result.warnings.push_back(
           fmt::format("The input was found at only {} of the record's times, and "
-                      "the data hold finer detail. Invert shorter parts of it.",
+                      "the data may hold finer detail. Invert shorter parts of it.",
                       u_.size()));
     }
   }
@@ -282,12 +303,11 @@ class Inverter {
   std::optional<Smoothing> smoothing_;
 };
 
-void check(const System& system, const Experiment& experiment, std::size_t unknown,
-           const InvertOptions& options) {
+void check(const System& system, std::size_t unknown, const InvertOptions& options) {
   if (unknown >= system.layout().inputs) {
     throw InputError(fmt::format("The system has no input number {} to recover.", unknown));
   }
-  if (experiment.times.empty()) throw InputError("The record is empty. Give some measurements.");
+
   if (!(options.bounds.low < options.bounds.high)) {
     throw InputError(fmt::format("The bounds are {} and {}. Give the lower first.",
                                  options.bounds.low, options.bounds.high));
@@ -303,7 +323,7 @@ void check(const System& system, const Experiment& experiment, std::size_t unkno
 
 Inversion invert(Solver& solver, const Experiment& experiment, std::size_t unknown,
                  std::span<const Noise> noise, const InvertOptions& options) {
-  check(solver.system(), experiment, unknown, options);
+  check(solver.system(), unknown, options);
   Inverter inverter(solver.system(), experiment, unknown, noise, options);
   const Status scouted = options.scout != nullptr ? inverter.run(*options.scout).status : Status{};
   Inversion result = inverter.run(solver);

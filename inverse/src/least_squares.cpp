@@ -51,8 +51,8 @@ ceres::Solver::Options options_for(const Minimization& how) {
   options.function_tolerance = options.parameter_tolerance = how.tolerance;
   options.gradient_tolerance = 0;   // It is absolute, and so depends on the data's units.
   options.min_lm_diagonal = 1e-30;  // As does this.
-  options.initial_trust_region_radius = how.bold ? 1e16 : 1e2;
-  options.max_trust_region_radius = 1e20;
+  options.initial_trust_region_radius = how.bold ? 1e24 : 1e2;
+  options.max_trust_region_radius = 1e30;
   options.max_num_line_search_step_size_iterations = 0;
   // Ceres logs an error when it gives up on invalid steps; the iteration limit ends them quietly.
   options.max_num_consecutive_invalid_steps = options.max_num_iterations + 1;
@@ -62,8 +62,8 @@ ceres::Solver::Options options_for(const Minimization& how) {
 
 }  // namespace
 
-MinimizationResult minimize(std::span<const std::unique_ptr<ceres::CostFunction>> costs,
-                            Eigen::VectorXd& z, const Minimization& how) {
+std::size_t minimize(std::span<const std::unique_ptr<ceres::CostFunction>> costs,
+                     Eigen::VectorXd& z, const Minimization& how) {
   Watch watch;
   watch.should_stop = how.should_stop;
   std::vector<double*> blocks;
@@ -83,7 +83,7 @@ MinimizationResult minimize(std::span<const std::unique_ptr<ceres::CostFunction>
   ceres::Solver::Summary summary;
   ceres::Solve(options, &problem, &summary);
   if (watch.exception) std::rethrow_exception(watch.exception);
-  return {summary.iterations.size(), summary.termination_type == ceres::CONVERGENCE};
+  return summary.iterations.size();
 }
 
 }  // namespace odegraft

@@ -23,14 +23,9 @@ struct Minimization {
   std::function<bool()> should_stop;
 };
 
-struct MinimizationResult {
-  std::size_t iterations = 0;
-  bool settled = false;  ///< It ended by its tolerance.
-};
-
 /// Ceres's Levenberg-Marquardt on the sum of the costs, whose parameter blocks all cut `z` in the
-/// same way. The costs must be computable at the first `z`.
-MinimizationResult minimize(std::span<const std::unique_ptr<ceres::CostFunction>> costs,
-                            Eigen::VectorXd& z, const Minimization& how);
+/// same way. The costs must be computable at the first `z`. Returns the iterations taken.
+std::size_t minimize(std::span<const std::unique_ptr<ceres::CostFunction>> costs,
+                     Eigen::VectorXd& z, const Minimization& how);
 
 }  // namespace odegraft

@@ -10,6 +10,17 @@
 namespace odegraft {
 namespace {
 
+// Whether doubling each variable, or its logarithm's moving by 1, would show in the residuals.
+// One that is held at a bound counts as showing.
+Eigen::ArrayX<bool> matters(const Optimum& point) {
+  constexpr double negligible = 1e-9;
+  Eigen::ArrayX<bool> result =
+      point.at.jacobian.colwise().norm().transpose().array() * point.z.array().abs().max(1) >
+      negligible * std::sqrt(point.rss);
+  for (Eigen::Index i = 0; i < result.size(); ++i) result[i] = result[i] || point.held[i];
+  return result;
+}
+
 bool sets(const Experiment& experiment, const FreeParameter& parameter) {
   return std::ranges::count(experiment.set_parameters, parameter.index) > 0;
 }
@@ -53,7 +64,8 @@ FitProblem::FitProblem(const System& system, std::span<const Experiment> all_exp
       signal += std::pow(x.weight * (x.log_scale ? 1 : x.value), 2);
     if (!run.measurements.empty()) runs.push_back(std::move(run));
   }
-  if (runs.empty()) throw InputError("There are no measurements to fit. Fill some in.");
+  if (all_experiments.empty()) throw InputError("There are no experiments to fit. Give some.");
+  if (runs.empty()) all_experiments[0].reject("There are no measurements to fit. Fill some in.");
 
   for (std::size_t i = 0; i < free.size(); ++i) {
     const double value = starting_value(system, all_experiments, free[i]);
@@ -120,22 +132,37 @@ Optimum LocalFit::descend(Eigen::VectorXd z, const Effort& effort) {
   };
   Optimum point{std::move(z)};
   if (!examine(point)) return point;
+  const Eigen::ArrayX<bool> mattered = matters(point);
   for (std::size_t used = 0;
        used < effort.iterations && !spent() && std::ranges::count(point.held, false) > 0;) {
     Minimization how{effort.iterations - used, effort.tolerance, false,
                      problem_.lower,           problem_.upper,   point.held};
+    // A step that looks modest in a logarithm can leap onto a plateau, so those go by stages.
+    constexpr double stage = 2.5;
+    for (Eigen::Index i = 0; i < point.z.size(); ++i) {
+      if (!problem_.unknowns[i].log_scale) continue;
+      how.lower[i] = std::max(how.lower[i], point.z[i] - stage);
+      how.upper[i] = std::min(how.upper[i], point.z[i] + stage);
+    }
+    const auto staged = [&] {
+      const auto z_now = point.z.array();
+      return ((z_now <= how.lower.array() && z_now > problem_.lower.array()) ||
+              (z_now >= how.upper.array() && z_now < problem_.upper.array()))
+          .any();
+    };
     // A variable that has just arrived at a bound, or should leave one, calls for a new start.
     how.should_stop = [&] {
       const bool on_bound =
-          (point.z.array() <= problem_.lower.array() || point.z.array() >= problem_.upper.array())
-              .any();
-      return spent() || (on_bound && examine(point) && point.held != how.held);
+          (point.z.array() <= how.lower.array() || point.z.array() >= how.upper.array()).any();
+      return spent() || staged() || (on_bound && examine(point) && point.held != how.held);
     };
-    used += std::max<std::size_t>(1, minimize(costs_, point.z, how).iterations);
+    used += std::max<std::size_t>(1, minimize(costs_, point.z, how));
     if (!examine(point)) return point;
-    if (point.held == how.held) break;
+    if (point.held == how.held && !staged()) break;
   }
-  point.optimal = is_optimal(point, problem_);
+  const Eigen::ArrayX<bool> still = matters(point);
+  point.stranded = !still.any() || (mattered && !still).any();
+  point.optimal = still.any() && is_optimal(point, problem_);
   return point;
 }
 

@@ -30,6 +30,9 @@ struct Optimum {
   Status status;           ///< and why.
   std::vector<bool> held;  ///< The variables that press against a bound.
   bool optimal = false;
+  /// A parameter that mattered at the start no longer does, or none does: the descent has run out
+  /// onto a plateau, where any number of starts would agree.
+  bool stranded = false;
 };
 
 /// Descends to a local optimum within the bounds. One per thread.

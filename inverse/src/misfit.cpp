@@ -27,6 +27,7 @@ std::vector<Measurement> measurements_of(const Experiment& experiment, const Sys
                     "state and output, or none.",
                     noise.size(), observables));
   }
+  experiment.check(system);
   std::vector<Measurement> all;
   for (const auto& [observable, values] : experiment.measurements) {
     if (observable >= observables || values.size() != experiment.times.size()) {
@@ -42,7 +43,7 @@ std::vector<Measurement> measurements_of(const Experiment& experiment, const Sys
       if (std::isnan(values[row])) continue;
       const double value = kind.log_scale ? std::log(values[row]) : values[row];
       if (!std::isfinite(value)) {
-        throw InputError(
+        experiment.reject(
             fmt::format("'{}' is {} at t = {}{}. Leave that value out.",
                         system.observables()[observable], values[row], experiment.times[row],
                         kind.log_scale ? ", but noise = \"log\" needs positive values" : ""));

@@ -55,6 +55,7 @@ Smoothing::Smoothing(const Linearization& at, const Eigen::VectorXd& u, const Pe
       (data - images * parts.matrix()).squaredNorm() + 1e-16 * data.squaredNorm() + 1e-300;
 
   spare_ = static_cast<double>(data.size() - unpenalized);
+  unpenalized_cost_ = static_cast<double>(unpenalized) * std::log(data.squaredNorm() + 1e-300);
 }
 
 Eigen::ArrayXd Smoothing::stiffness(double strength) const { return seen_ + strength * rough_; }
@@ -76,11 +77,12 @@ Eigen::VectorXd Smoothing::deviations(double strength) const {
 }
 
 // In the basis, the penalised parts of the data are independent, each with the noise's variance
-// times 1 + seen / (strength rough).
+// times 1 + seen / (strength rough). The others may be as large as the data, which lets penalties
+// of different orders be compared.
 double Smoothing::deviance(double strength, std::optional<double> known_variance) const {
   const double noise = known_variance.value_or(variance(strength));
   const double spread = (rough_ > 0).select((seen_ / (strength * rough_)).log1p(), 0).sum();
-  return objective(strength) / noise + spare_ * std::log(noise) + spread;
+  return objective(strength) / noise + spare_ * std::log(noise) + spread + unpenalized_cost_;
 }
 
 std::vector<double> Smoothing::strengths() const {

@@ -33,7 +33,9 @@ class Smoothing {
   /// The greatest strength that leaves at most this sum of squared residuals.
   [[nodiscard]] double strength_for_misfit(double rss) const;
 
+  /// At the minimum: the sum of squared residuals, and that plus the penalty.
   [[nodiscard]] double misfit(double strength) const;
+  [[nodiscard]] double objective(double strength) const;
   [[nodiscard]] double variance(double strength) const;
   /// The trace of the hat matrix.
   [[nodiscard]] double freedom(double strength) const;
@@ -42,12 +44,13 @@ class Smoothing {
 
  private:
   [[nodiscard]] Eigen::ArrayXd stiffness(double strength) const;
-  [[nodiscard]] double objective(double strength) const;
+
   [[nodiscard]] std::vector<double> strengths() const;
 
   bool determined_ = false;
-  double balance_ = 1;      // The strength at which both terms have the same trace.
-  double spare_ = 0;        // The number of data, less the directions that the penalty leaves free.
+  double balance_ = 1;  // The strength at which both terms have the same trace.
+  double spare_ = 0;    // The number of data, less the directions that the penalty leaves free.
+  double unpenalized_cost_ = 0;
   double unreachable_ = 0;  // The part of |d|² that no input explains.
   // In the basis V: V' J' J V = diag(seen) and V' L' L V = diag(rough).
   Eigen::MatrixXd basis_;

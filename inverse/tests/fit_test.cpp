@@ -95,6 +95,17 @@ TEST(Fit, SurvivesAStartThatBlowsUp) {
   EXPECT_NEAR(fit_text(model, table).parameters.at(0).value, 0.5, 1e-8);
 }
 
+TEST(Fit, DoesNotMistakeAPlateauForAnOptimum) {
+  const std::string table = "t,x\n1,0.6065\n2,0.3679\n3,0.2231\n";
+  const auto from = [](const std::string& start) {
+    return scalar_model("-k*x", 1,
+                        "[parameters]\nk = { value = " + start + ", fit = true, scale = \"log\" }");
+  };
+  EXPECT_NEAR(fit_text(from("1e-3"), table, {.starts = 1}).parameters[0].value, 0.5, 1e-3);
+  EXPECT_FALSE(fit_text(from("1e4"), table, {.starts = 1}).converged);
+  EXPECT_NEAR(fit_text(from("1e4"), table).parameters[0].value, 0.5, 1e-3);
+}
+
 TEST(Fit, PassesOnTheSystemsException) {
   const System system({.states = {{"x"}}, .parameters = {{"k", 1}}},
                       [](double, auto, auto p, auto, auto rate) {

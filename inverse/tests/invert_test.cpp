@@ -6,6 +6,7 @@
 
 #include "smoothing.hpp"
 #include "synthetic.hpp"
+#include "weighting.hpp"
 
 namespace odegraft {
 namespace {
@@ -71,6 +72,58 @@ TEST(Invert, KeepsToItsBounds) {
   EXPECT_LT(std::ranges::min(free.input.values()), -0.02);
   EXPECT_GE(std::ranges::min(bounded.lower.values()), 0);
   EXPECT_LT(bounded.rms_residual, 3e-3);  // Clipping the free answer would leave far more.
+}
+
+// The largest error in the input, found from its noisy record.
+double worst_error(const Model& model, const Input& truth, const std::vector<double>& times,
+                   double sigma, const InvertOptions& options = {}) {
+  Experiment data = measure(model.system, model.system.default_case({truth}), times, sigma);
+  data.conditions.inputs[0] = Input();
+  const Inversion found = invert(*make_solver(model.system), data, 0, {}, options);
+  EXPECT_TRUE(found.converged);
+  double worst = 0;
+  for (const double t : times) worst = std::max(worst, std::abs(found.input(t) - truth(t)));
+  return worst;
+}
+
+TEST(Invert, StartsWhereTheInputHasAnEffect) {
+  const Model arrhenius = scalar_model("1e7*exp(-5000/u) - x", 0, "[inputs]\nu = {}");
+  EXPECT_LT(worst_error(arrhenius, Input({0, 5}, {310, 330}), even_times(0, 5, 60), 0.01,
+                        {.bounds = {100, 1000}}),
+            1);
+}
+
+TEST(Invert, FindsAnEarlyPulseOnALogarithmicGrid) {
+  std::vector<double> times{0};
+  std::vector<double> values{0};
+  for (const double decade : even_times(-2, 4, 61)) {
+    times.push_back(std::pow(10, decade));
+    values.push_back(5 * std::exp(-4 * decade * decade));
+  }
+  EXPECT_LT(
+      worst_error(scalar_model("u - x", 0, "[inputs]\nu = {}"), Input(times, values), times, 1e-4),
+      0.2);
+}
+
+TEST(Invert, ReachesTheOptimumOfAVeryStrongPenalty) {
+  EXPECT_LT(worst_error(example_model("antiderivative"), Input({0, 1}, {1, 3}),
+                        even_times(0, 1, 100), 1e-3, {.order = 2, .strength = 1e9}),
+            0.02);
+}
+
+TEST(Weighting, KeepsWhatIsKnownAndEstimatesTheRest) {
+  const Model model = scalar_model("u", 0, "[inputs]\nu = {}\n[outputs]\ny = \"x\"");
+  const Case truth = model.system.default_case({Input(1)});
+  Experiment data = measure(model.system, truth, even_times(0, 1, 400), 1e-3);
+  data.measurements.push_back(measure(model.system, truth, data.times, 0.5, 1, 1).measurements[0]);
+  const std::array noise{Noise{1e-3}, Noise{}};
+  const Weighting mixed = weigh(data, model.system, noise, {});
+  EXPECT_EQ(mixed.measurements.front().weight, 1e3);
+  EXPECT_NEAR(mixed.measurements.back().weight, 2, 0.3);
+  const Weighting fitted =
+      weigh(data, model.system, noise, Calibration{.residuals = {{"x", 0.01, 0.8}, {"y", 0.5}}});
+  EXPECT_EQ(fitted.measurements.front().weight, 100);
+  EXPECT_TRUE(fitted.calibrated);
 }
 
 TEST(Invert, SaysWhenTheInputHasNoEffect) {
