@@ -119,6 +119,8 @@ void add_solve(CLI::App& app, Arguments& x) {
   command.columns();
   command.text("-o,--output", x.output, "FILE", "Write the result here, whole or not at all");
   command.any_solver("Use the surrogate's answers unchecked");
+  command.text("--rejected", x.rejected, "TABLE",
+               "Write the windows that the guard rejects here, for train --data");
   command.common();
 }
 
@@ -132,15 +134,21 @@ void add_train(CLI::App& app, Arguments& x) {
                  "The budget, as on two cores (default 30). Ctrl-C keeps the best so far");
   command.number("--target", options.target_error,
                  "Stop at this mean relative error on held-out cases (default 1e-5)");
-  CLI::Option* teacher = command.choice<Teacher>(
-      "--teacher", options.teacher,
-      {{"physics", Teacher::physics}, {"labels", Teacher::labels}, {"both", Teacher::both}},
-      "Learn from the residual, the solver's solutions, or both; by default, whichever suits");
+  CLI::Option* teacher = command.choice<Teacher>("--teacher", options.teacher,
+                                                 {{"physics", Teacher::physics},
+                                                  {"labels", Teacher::labels},
+                                                  {"both", Teacher::both},
+                                                  {"records", Teacher::records}},
+                                                 "Learn from the residual, the solver's solutions "
+                                                 "(the default), both, or the states in --data");
   command
       .flag(
           "--physics-only", [&options] { options.teacher = Teacher::physics; },
           "The same as --teacher physics")
       ->excludes(teacher);
+  command.text("--data", x.table, "TABLE",
+               "Recorded runs, example inputs or rejected windows to train on");
+  command.columns();
   command.text("--resume", x.resume, "FILE", "Go on from this surrogate");
   command.count("--width", options.width,
                 "Fix the hidden layers' width; by default they grow as needed");
@@ -161,6 +169,8 @@ void add_validate(CLI::App& app, Arguments& x) {
       app, x, "validate", "Measure a solver's or a surrogate's error and speed on fresh cases",
       "pendulum.toml --surrogate pendulum.safetensors --windows 10 --max-error 1e-3", validate);
   command.count("--cases", x.trial.cases, "How many cases to draw (default 1000)");
+  command.text("--data", x.table, "TABLE", "Take the cases from these runs instead");
+  command.columns();
   command.count("--windows", x.trial.windows, "How many windows each case lasts (default 1)");
   command.count("--samples", x.trial.times_per_window,
                 "How many times to compare in each window (default 20, or fewer over many)");

@@ -25,7 +25,7 @@ struct Arguments {
   std::uint64_t seed = 0;
   bool json = false;
 
-  std::string times;
+  std::string times, rejected;
 
   TrainOptions train;
   std::string resume;

@@ -25,13 +25,28 @@ std::pair<std::string, std::string> name_and_value(std::string_view option, std:
   return {std::string(trimmed(text.substr(0, at))), std::string(trimmed(text.substr(at + 1)))};
 }
 
+// The window is the shortest run, and the sensors are as many as its samples.
+Domain domain_of(std::span<const Experiment> runs) {
+  constexpr std::size_t most_sensors = 400;
+  const auto duration = [](const Experiment& x) { return x.times.back() - x.times.front(); };
+  const Experiment& shortest = *std::ranges::min_element(runs, {}, duration);
+  if (duration(shortest) == 0)
+    shortest.reject("This run has no duration. Add [surrogate] with a window to the model.");
+  Domain domain{.window = duration(shortest)};
+  for (const Input& input : shortest.conditions.inputs) {
+    domain.inputs.push_back(
+        {0, 0, domain.window, std::clamp<std::size_t>(input.times().size(), 2, most_sensors)});
+  }
+  return domain;
+}
+
 // Only a fitted model may take the place of the file that it came from.
-void check_output(const Arguments& arguments) {
-  if (arguments.output.empty()) return;
-  check_writable(arguments.output);
+void check_output(const Arguments& arguments, const std::string& output) {
+  if (output.empty()) return;
+  check_writable(output);
   const std::string model = arguments.command == fit ? "" : arguments.model;
   for (const std::string& input : {model, arguments.table, arguments.surrogate}) {
-    if (std::error_code missing; std::filesystem::equivalent(input, arguments.output, missing)) {
+    if (std::error_code missing; std::filesystem::equivalent(input, output, missing)) {
       throw InputError(
           fmt::format("{}: Writing here would destroy an input. Name another file.", input));
     }
@@ -45,7 +60,13 @@ Job::Job(const Arguments& given)
       model(load_model(given.model)),
       base(model.system.default_case()),
       solver(given.solver) {
-  check_output(arguments);
+  check_output(arguments, arguments.output);
+  check_output(arguments, arguments.rejected);
+  if (!arguments.rejected.empty()) {
+    if (arguments.surrogate.empty() || !solver.guard)
+      throw InputError("--rejected needs a guarded --surrogate.");
+    solver.rejections = std::make_shared<Rejections>();
+  }
   for (const std::string& setting : arguments.settings) apply_setting(setting);
   if (arguments.surrogate.empty()) return;
   if (!solver.name.empty() && solver.name != "deeponet") {
@@ -104,18 +125,25 @@ std::vector<Experiment> Job::experiments(TableOptions options) const {
   return std::move(data.experiments);
 }
 
-Domain Job::domain() const {
-  if (!solver.surrogate && !model.domain) {
+std::vector<Experiment> Job::runs() const {
+  if (arguments.table.empty()) return {};
+  return experiments({.measurements = TableOptions::Measurements::optional});
+}
+
+Domain Job::domain(std::span<const Experiment> runs) const {
+  if (!solver.surrogate && !model.domain && runs.empty()) {
     throw InputError(
         fmt::format("{}: There is no [surrogate] table to draw cases from. Add one, with "
                     "window = 1 and lines like ranges.x = [0, 1].",
                     arguments.model));
   }
-  Domain domain = model.domain ? *model.domain : solver.surrogate->domain();
+  Domain domain = model.domain ? *model.domain
+                               : (solver.surrogate ? solver.surrogate->domain() : domain_of(runs));
   if (solver.surrogate) domain.window = solver.surrogate->domain().window;
   domain.base = base;
   for (const std::string& name : set_names_) {
     if (model.system.find_input(name)) {
+      if (!runs.empty()) continue;
       throw InputError(
           fmt::format("The input '{}' is drawn at random here, so it cannot be set. "
                       "Change its process in [surrogate].",

@@ -17,8 +17,12 @@ class Job {
   /// The table's experiments; with no table, one experiment with no times.
   [[nodiscard]] std::vector<Experiment> experiments(TableOptions options) const;
 
-  /// The model's domain if it has one, else the surrogate's, with the settings applied.
-  [[nodiscard]] Domain domain() const;
+  /// The experiments of --data, if it was given.
+  [[nodiscard]] std::vector<Experiment> runs() const;
+
+  /// The model's domain, else the surrogate's, else one that suits `runs`; with the settings
+  /// applied.
+  [[nodiscard]] Domain domain(std::span<const Experiment> runs) const;
 
   /// For optimisers, which need smooth answers and so cannot use a guard. The main solver gives the
   /// answer; the scout, if there is one, gets near it faster.

@@ -1,4 +1,6 @@
 #include <odegraft/core/error.hpp>
+#include <odegraft/core/file.hpp>
+#include <odegraft/core/windows.hpp>
 
 #include <fmt/format.h>
 
@@ -88,7 +90,8 @@ Exit solve(const Arguments& arguments) {
   if (arguments.times.empty() && arguments.table.empty()) {
     throw InputError("No times were asked for. Add --times START:STEP:END, or --times T1,T2.");
   }
-  std::vector<Experiment> experiments = job.experiments({.measurements = false});
+  std::vector<Experiment> experiments =
+      job.experiments({.measurements = TableOptions::Measurements::ignored});
   if (!arguments.times.empty()) {
     const std::vector<double> times = parse_times(arguments.times, table.header.size());
     check_size(static_cast<double>(times.size() * experiments.size()), table.header.size());
@@ -97,6 +100,8 @@ Exit solve(const Arguments& arguments) {
 
   for (const Experiment& experiment : experiments) experiment.check(system);
   const std::vector<Trajectory> results = solve_all(*make_solver(system, job.solver), experiments);
+  if (job.solver.rejections)
+    write_file(arguments.rejected, cases_as_csv(system, job.solver.rejections->cases()));
   Work work;
   Exit status = Exit::done;
   for (std::size_t i = 0; i < results.size(); ++i) {

@@ -45,6 +45,8 @@ Exit train(const Arguments& arguments) {
   TrainOptions options = arguments.train;
   if (!arguments.resume.empty())
     options.resume = Surrogate::load(arguments.resume, job.model.system);
+  const std::vector<Experiment> runs = job.runs();
+  options.runs = runs;
   ProgressBar bar;
   options.progress = [&](const TrainProgress& progress) {
     std::signal(SIGINT,
@@ -53,7 +55,7 @@ Exit train(const Arguments& arguments) {
     return interrupted == 0;
   };
   const TrainSummary summary =
-      odegraft::train(*make_solver(job.model.system, job.solver), job.domain(), options);
+      odegraft::train(*make_solver(job.model.system, job.solver), job.domain(runs), options);
   bar.finish();
   summary.surrogate.save(arguments.output);
   note(summary.report());

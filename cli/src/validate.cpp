@@ -1,4 +1,5 @@
 #include <odegraft/core/text.hpp>
+#include <odegraft/core/windows.hpp>
 
 #include <fmt/format.h>
 
@@ -50,6 +51,18 @@ std::vector<Backend> classical_backends(const Job& job) {
   return backends;
 }
 
+Trial make_trial(Solver& reference, const Domain& domain, std::span<const Experiment> runs,
+                 const TrialOptions& options) {
+  if (runs.empty()) return {reference, domain, options};
+  std::vector<Case> cases;
+  for (Experiment& part :
+       cut_windows(reference, runs, static_cast<double>(options.windows) * domain.window,
+                   std::max<std::size_t>(options.cases, 1))) {
+    cases.push_back(std::move(part.conditions));
+  }
+  return {reference, std::move(cases), domain.window, options};
+}
+
 void assess_surrogate(const Job& job, const Trial& trial, Solver& reference, Solver& tested,
                       Validation& result) {
   const Surrogate& surrogate = *job.solver.surrogate;
@@ -57,10 +70,10 @@ void assess_surrogate(const Job& job, const Trial& trial, Solver& reference, Sol
     const auto bare = make_solver(
         job.model.system, {.surrogate = surrogate, .guard = false, .threads = job.solver.threads});
     result.unguarded = trial.score(*bare);
-    TrialOptions one_window = job.arguments.trial;
-    one_window.windows = 1;
-    result.guard = audit_guard(Trial(reference, job.domain(), one_window), *bare, tested,
-                               surrogate.sizes(), job.solver.rtol.value_or(default_surrogate_rtol));
+
+    result.guard =
+        audit_guard(Trial(reference, trial.cases(), surrogate.domain().window), *bare, tested,
+                    surrogate.sizes(), job.solver.rtol.value_or(default_surrogate_rtol));
   }
   if (result.tested.failures > 0) return;
   result.rival = fastest_at_error(trial, classical_backends(job), result.tested.accuracy.mean);
@@ -142,11 +155,12 @@ std::string report(const Validation& x, const System& system) {
 Exit validate(const Arguments& arguments) {
   const Job job(arguments);
   const System& system = job.model.system;
-  const Domain domain = job.domain();
+  const std::vector<Experiment> runs = job.runs();
+  const Domain domain = job.domain(runs);
   const auto tested = make_solver(system, job.solver);
   const auto reference = make_solver(
       system, {.name = arguments.reference, .rtol = reference_rtol, .threads = job.solver.threads});
-  const Trial trial(*reference, domain, arguments.trial);
+  const Trial trial = make_trial(*reference, domain, runs, arguments.trial);
   if (trial.left_out() > 0)
     note(fmt::format("warning: {} cases that the reference cannot solve are left out.",
                      trial.left_out()));

@@ -126,6 +126,20 @@ TEST_F(Cli, TrainsValidatesAndSolvesWithASurrogate) {
               mentions("other equations"));
 }
 
+TEST_F(Cli, RejectedWindowsCanBeTrainedOn) {
+  put("m.toml",
+      "[states]\nx = { initial = 0, rate = \"u - x\" }\n[inputs]\nu = {}\n[surrogate]\nwindow = 1\n"
+      "ranges.x = [-1, 1]\ninputs.u = { std = 1, length_scale = 0.5, sensors = 21 }");
+  put("strong.csv", "t,u\n0,10\n4,30\n");
+  const std::string solve =
+      "solve m.toml --input strong.csv --surrogate net --rejected rejected.csv";
+  output("train m.toml -o net --target 1e-4");
+  EXPECT_THAT(run(solve).err, mentions("4 of 4"));
+  output("train m.toml -o net --resume net --data rejected.csv --target 1e-4 --seconds 3");
+  output("validate m.toml --surrogate net --data rejected.csv --no-guard --max-error 1e-4");
+  EXPECT_THAT(run(solve + " --rtol 1e-2").err, mentions("0 of 4"));
+}
+
 TEST_F(Cli, CtrlCKeepsTheBestNetworkSoFar) {
   put("m.toml", example_model("damped_pendulum").source);
   const Result result =

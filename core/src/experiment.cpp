@@ -159,9 +159,10 @@ Columns read_columns(const Table& table, const System& system, const TableOption
     columns.inputs.push_back(
         {i, inputs[i], table.numbers(matcher.require(inputs[i], "the input"))});
   }
-  if (options.measurements) {
+  using enum TableOptions::Measurements;
+  if (options.measurements != ignored) {
     columns.measurements = optional_columns(observables);
-    if (columns.measurements.empty()) {
+    if (columns.measurements.empty() && options.measurements == required) {
       matcher.reject("No column measures any of " + listing(observables), observables);
     }
   }

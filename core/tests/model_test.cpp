@@ -1,5 +1,5 @@
 #include <odegraft/core/file.hpp>
-#include <odegraft/core/text.hpp>
+#include <odegraft/core/windows.hpp>
 
 #include <sys/resource.h>
 
@@ -111,6 +111,33 @@ TEST(CaseSampler, DrawsTheStatedProcessAndRanges) {
   for (const Case& c : cases) {
     ASSERT_TRUE(c.parameters[2] >= 0.5 && c.parameters[2] < 2 && !c.initial[1]);
     ASSERT_EQ(c.inputs[0].end(), 8);
+  }
+}
+
+TEST(CaseSampler, DrawsAPeriodicFieldWithItsSpectrum) {
+  const Model model = example_model("burgers");
+  std::array<double, 3> power{};
+  for (const Case& c : CaseSampler(model.system, *model.domain).draw(2000, 1)) {
+    for (std::size_t wave = 0; wave < power.size(); ++wave) {
+      double part = 0;
+      for (std::size_t i = 0; i < 100; ++i)
+        part += *c.initial[i] * std::cos(0.02 * M_PI * static_cast<double>(wave * i)) / 50;
+      power[wave] += part * part / 2000;
+    }
+  }
+  EXPECT_LT(power[0], 1e-25);
+  for (const int wave : {1, 2}) {
+    EXPECT_NEAR(power[wave] / (2 * 625 * 625 * std::pow(25 + std::pow(2 * M_PI * wave, 2), -4)), 1,
+                0.1);
+  }
+}
+
+TEST(Input, KeepsItsJumpsWhenClippedAndMoved) {
+  for (const Interpolation rule : {Interpolation::linear, Interpolation::hold}) {
+    const Input whole({0, 1, 1, 3, 4}, {0, 2, 5, 1, 7}, rule);
+    const Input part = clipped(whole, 0.5, 5, 10);
+    for (const double t : {0.5, 0.75, 1.0, 2.0, 3.5, 5.0})
+      EXPECT_NEAR(part(t + 10), whole(t), 1e-13);
   }
 }
 

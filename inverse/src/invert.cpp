@@ -192,13 +192,18 @@ class Inverter {
     double least = infinity;
     for (const std::vector<double>& axis : choose_axes(knots_)) {
       double previous = infinity;
+      // Each order leaves one more direction free, which may be as large as what the last left
+      // over.
+      double price = 0;
       for (std::size_t order = options_.order.value_or(2);
            order <= options_.order.value_or(highest_order); ++order) {
         Penalty penalty = roughness_penalty(axis, order);
         Smoothing candidate(at_, u_, penalty);
         if (!candidate.is_determined()) continue;
         const double deviance =
-            candidate.deviance(candidate.likeliest_strength(known_variance()), known_variance());
+            candidate.deviance(candidate.likeliest_strength(known_variance()), known_variance()) +
+            price;
+        price += std::log(candidate.leftover());
         if (deviance >= std::exchange(previous, deviance)) break;
         if (deviance >= least) continue;
         least = deviance;
@@ -257,9 +262,12 @@ class Inverter {
         correlation = std::max(correlation, x.correlation());
     }
     const double variance = std::max(weighting_.stated ? 1.0 : 0.0, smoothing_->variance(strength));
-    const Eigen::VectorXd reach = normal_95 *
-                                  std::sqrt(variance * variance_inflation(correlation)) *
-                                  smoothing_->deviations(strength);
+    // A strength that the data chose is itself uncertain.
+    const bool estimated = !options_.strength && !weighting_.calibrated;
+    const Eigen::VectorXd reach =
+        normal_95 * std::sqrt(variance * variance_inflation(correlation)) *
+        smoothing_->deviations(estimated ? smoothing_->weakest_plausible(known_variance())
+                                         : strength);
     result.input = as_input(u_);
     result.lower = as_input((u_ - reach).cwiseMax(options_.bounds.low));
     result.upper = as_input((u_ + reach).cwiseMin(options_.bounds.high));

@@ -55,7 +55,6 @@ Smoothing::Smoothing(const Linearization& at, const Eigen::VectorXd& u, const Pe
       (data - images * parts.matrix()).squaredNorm() + 1e-16 * data.squaredNorm() + 1e-300;
 
   spare_ = static_cast<double>(data.size() - unpenalized);
-  unpenalized_cost_ = static_cast<double>(unpenalized) * std::log(data.squaredNorm() + 1e-300);
 }
 
 Eigen::ArrayXd Smoothing::stiffness(double strength) const { return seen_ + strength * rough_; }
@@ -68,6 +67,10 @@ double Smoothing::objective(double strength) const {
   return unreachable_ + (explained_ * strength * rough_ / stiffness(strength)).sum();
 }
 
+double Smoothing::leftover() const {
+  return unreachable_ + (rough_ > 0).select(explained_, 0).sum();
+}
+
 double Smoothing::variance(double strength) const { return objective(strength) / spare_; }
 
 double Smoothing::freedom(double strength) const { return (seen_ / stiffness(strength)).sum(); }
@@ -77,12 +80,11 @@ Eigen::VectorXd Smoothing::deviations(double strength) const {
 }
 
 // In the basis, the penalised parts of the data are independent, each with the noise's variance
-// times 1 + seen / (strength rough). The others may be as large as the data, which lets penalties
-// of different orders be compared.
+// times 1 + seen / (strength rough).
 double Smoothing::deviance(double strength, std::optional<double> known_variance) const {
   const double noise = known_variance.value_or(variance(strength));
   const double spread = (rough_ > 0).select((seen_ / (strength * rough_)).log1p(), 0).sum();
-  return objective(strength) / noise + spare_ * std::log(noise) + spread + unpenalized_cost_;
+  return objective(strength) / noise + spare_ * std::log(noise) + spread;
 }
 
 std::vector<double> Smoothing::strengths() const {
@@ -96,6 +98,14 @@ std::vector<double> Smoothing::strengths() const {
 
 double Smoothing::likeliest_strength(std::optional<double> known_variance) const {
   return std::ranges::min(strengths(), {}, [&](double x) { return deviance(x, known_variance); });
+}
+
+double Smoothing::weakest_plausible(std::optional<double> known_variance) const {
+  constexpr double chi_square_95 = 3.84;
+  const double limit = deviance(likeliest_strength(known_variance), known_variance) + chi_square_95;
+  const std::vector<double> grid = strengths();
+  return *std::ranges::find_if(grid,
+                               [&](double x) { return !(deviance(x, known_variance) > limit); });
 }
 
 double Smoothing::strength_for_misfit(double rss) const {

@@ -30,12 +30,16 @@ class Smoothing {
   /// the one that fits best.
   [[nodiscard]] double deviance(double strength, std::optional<double> variance) const;
   [[nodiscard]] double likeliest_strength(std::optional<double> variance) const;
+  /// The least strength that the data do not rule out.
+  [[nodiscard]] double weakest_plausible(std::optional<double> variance) const;
   /// The greatest strength that leaves at most this sum of squared residuals.
   [[nodiscard]] double strength_for_misfit(double rss) const;
 
   /// At the minimum: the sum of squared residuals, and that plus the penalty.
   [[nodiscard]] double misfit(double strength) const;
   [[nodiscard]] double objective(double strength) const;
+  /// The misfit of the best input that the penalty does not see.
+  [[nodiscard]] double leftover() const;
   [[nodiscard]] double variance(double strength) const;
   /// The trace of the hat matrix.
   [[nodiscard]] double freedom(double strength) const;
@@ -50,7 +54,7 @@ class Smoothing {
   bool determined_ = false;
   double balance_ = 1;  // The strength at which both terms have the same trace.
   double spare_ = 0;    // The number of data, less the directions that the penalty leaves free.
-  double unpenalized_cost_ = 0;
+
   double unreachable_ = 0;  // The part of |d|² that no input explains.
   // In the basis V: V' J' J V = diag(seen) and V' L' L V = diag(rough).
   Eigen::MatrixXd basis_;

@@ -31,8 +31,8 @@ std::unique_ptr<Solver> make_neural(const System& system, const SolverSettings& 
   const double per_step = rtol > 0 ? std::clamp(rtol / 1000, 1e-13, 1e-5) : 1e-5;
   return make_guarded_solver(
       *settings.surrogate,
-      make_classical_solver(system, classical_options(settings, Method::automatic, per_step)),
-      rtol);
+      make_classical_solver(system, classical_options(settings, Method::automatic, per_step)), rtol,
+      settings.rejections);
 }
 
 std::unique_ptr<Solver> make_named(const System& system, const SolverSettings& settings) {

@@ -27,8 +27,10 @@ class Forcing {
     double end = infinity;
     for (std::size_t i = 0; i < pieces_.size(); ++i) {
       Input::Piece& piece = pieces_[i];
+      const double before = piece.value;
       while (piece.end <= reach) jumps |= inputs_[i].advance(piece);
-      if (piece.slope == 0) extend_level(inputs_[i], piece);
+      // Testing the slope first would make every step wait for its division.
+      if (piece.value == before && piece.slope == 0) extend_level(inputs_[i], piece);
       end = std::min(end, piece.end);
     }
     end_ = end;

@@ -209,10 +209,8 @@ class Lanes final : public LaneIntegrator {
     };
     const Attempt x = scheme_.attempt(system, 0.0, 1.0, ends_);
     const Row errors = error_norm<lanes>(x, layout_.states, atol_.data(), options_.rtol);
-    if (options_.method == Method::automatic) {
-      stiffness_ = squared_stiffness<lanes>(x, layout_.states, atol_.data(), options_.rtol);
-    }
     judge(errors, evaluations);
+    if (options_.method == Method::automatic) sense_stiffness(x);
     // An attempt's last evaluation was at its end, so the tape holds the next step's rates.
     for_states([&, y = ends_.start.data(), f = rates_.data(), peaks = peaks_.data(), new_y = x.end,
                 new_f = tape_.result(0)](auto i, auto l) {
@@ -231,22 +229,29 @@ class Lanes final : public LaneIntegrator {
 
   void judge(const Row& errors, double evaluations) {
     const StepControl control = control_;
-    const StiffnessDetector detector = detector_;
     const auto most_steps = static_cast<double>(options_.max_steps);
-    const double end = end_;
+    if (!options_.fixed_step) {
+      for_lanes([&](std::size_t l) { size_[l] = control.next_size(size_[l], h_[l], errors[l]); });
+    }
     for_lanes([&](std::size_t l) {
       const bool accepted = control.accepts(errors[l]);
       accepted_[l] = accepted ? 1 : 0;
-      size_[l] = control.next_size(size_[l], h_[l], errors[l]);
       t_[l] = pick(accepted, target_[l], t_[l]);
-      evidence_[l] = pick(accepted, detector.weigh(evidence_[l], stiffness_[l]), evidence_[l]);
       steps_[l] += accepted_[l];
       evaluations_[l] += evaluations;
-      const bool hopeless = (!accepted & control.exhausted(size_[l], t_[l])) |
-                            (steps_[l] - steps_at_stop_[l] > most_steps);
+      const bool stuck = !accepted & control.exhausted(size_[l], t_[l]);
+      abandoned_[l] = (stuck | (steps_[l] - steps_at_stop_[l] > most_steps)) ? 1 : 0;
+    });
+  }
+
+  void sense_stiffness(const Attempt& x) {
+    const Row squares = squared_stiffness<lanes>(x, layout_.states, atol_.data(), options_.rtol);
+    for_lanes([&, detector = detector_, end = end_](std::size_t l) {
+      evidence_[l] =
+          pick(accepted_[l] != 0, detector.weigh(evidence_[l], squares[l]), evidence_[l]);
       const double smooth_for = smaller(breakpoint_[l], end) - t_[l];
       abandoned_[l] =
-          (hopeless | StiffnessDetector::is_stiff(evidence_[l], h_[l], smooth_for)) ? 1 : 0;
+          pick(StiffnessDetector::is_stiff(evidence_[l], h_[l], smooth_for), 1, abandoned_[l]);
     });
   }
 
@@ -258,8 +263,7 @@ class Lanes final : public LaneIntegrator {
   }
 
   alignas(64) Row t_{}, h_{}, target_{}, stop_{}, breakpoint_{}, size_{};
-  Row accepted_{}, abandoned_{}, stiffness_{}, evidence_{}, steps_{}, steps_at_stop_{},
-      evaluations_{};
+  Row accepted_{}, abandoned_{}, evidence_{}, steps_{}, steps_at_stop_{}, evaluations_{};
 
   const ClassicalOptions& options_;
   Layout layout_;

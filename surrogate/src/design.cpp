@@ -1,5 +1,7 @@
 #include "design.hpp"
 
+#include <odegraft/core/error.hpp>
+
 #include <cmath>
 #include <numeric>
 
@@ -13,6 +15,7 @@ constexpr std::size_t least_trunk_size = 4;
 constexpr std::size_t most_trunk_size = 40;
 constexpr std::size_t most_coefficients = 1200;
 constexpr std::size_t most_outputs = 144;
+constexpr std::size_t encoder_cases = 2048;
 
 // The errors left by trunks of each size on one clock.
 struct ClockTrial {
@@ -21,7 +24,7 @@ struct ClockTrial {
 
   // Kinks in an input set a floor that more functions barely lower.
   [[nodiscard]] std::size_t size_for(double tolerance) const {
-    const double enough = std::max(tolerance, 1.5 * errors.back());
+    const double enough = std::max(tolerance, 1.2 * errors.back());
     const auto size =
         std::ranges::find_if(errors, [&](double e) { return e <= enough; }) - errors.begin();
     return std::clamp<std::size_t>(size, least_trunk_size, most_trunk_size);
@@ -46,7 +49,7 @@ DoubleMatrix orthonormal_rows(const DoubleMatrix& functions) {
 ClockTrial try_clock(const Clock& clock, ExampleSource& source) {
   constexpr std::size_t cases = 32;
   const Collocation nodes(clock, 2 * most_trunk_size);
-  const Examples examples = source.draw(cases, nodes.times, ExampleSource::Use::testing);
+  const Examples examples = source.draw(cases, nodes.times, Use::testing);
   const std::vector<double> sizes = typical_sizes(examples.solutions);
   const std::size_t n = sizes.size();
   const auto changes = tabulate<double>(nodes.size(), examples.size() * n, [&](auto q, auto j) {
@@ -105,7 +108,8 @@ Components state_directions(const Examples& examples, std::span<const double> si
 }
 
 // The branch's outputs weigh the principal components of the examples' trunk coefficients.
-Matrix design_mixing(const FlowMap& map, const Examples& examples, const Collocation& nodes,
+// Returns the error that is left by keeping only so many.
+double design_mixing(FlowMap& map, const Examples& examples, const Collocation& nodes,
                      double tolerance) {
   const std::size_t size = map.trunk.size;
   const std::size_t modes = map.modes();
@@ -126,14 +130,16 @@ Matrix design_mixing(const FlowMap& map, const Examples& examples, const Colloca
   const Components components = principal_components(
       samples, tolerance / 3 * std::sqrt(static_cast<double>(map.sizes.size())), most_outputs);
   const DoubleMatrix synthesis = least_squares(weighted, transposed(orthonormal));
-  return tabulate<float>(size * modes, components.deviations.size(), [&](auto row, auto output) {
-    double sum = 0;
-    for (std::size_t k = 0; k < size; ++k) {
-      sum += synthesis[row / modes][k] * components.directions[output][k * modes + row % modes];
-    }
-    // Halfway to whitening: weak outputs get less of the optimiser's noise, yet can still grow.
-    return sum * std::sqrt(components.deviations[output] * components.deviations[0]);
-  });
+  map.mixing =
+      tabulate<float>(size * modes, components.deviations.size(), [&](auto row, auto output) {
+        double sum = 0;
+        for (std::size_t k = 0; k < size; ++k) {
+          sum += synthesis[row / modes][k] * components.directions[output][k * modes + row % modes];
+        }
+        // Halfway to whitening: weak outputs get less of the optimiser's noise, yet can still grow.
+        return sum * std::sqrt(components.deviations[output] * components.deviations[0]);
+      });
+  return components.remainder / std::sqrt(static_cast<double>(map.sizes.size()));
 }
 
 }  // namespace
@@ -151,40 +157,67 @@ DoubleMatrix reduced_change(const Examples& examples, std::size_t i,
          transposed(reduction);
 }
 
+FlowMap resume_flow_map(FlowMap map, ExampleSource& source, const TrainOptions& options) {
+  const Domain& domain = source.domain();
+  if (domain.window != map.window() ||
+      !std::ranges::equal(domain.inputs, map.domain.inputs, {}, &InputProcess::sensors,
+                          &InputProcess::sensors)) {
+    throw InputError("To resume, keep the window and the sensors as they were; or train afresh.");
+  }
+  if (map.trunk.clock.knee > 0 && options.teacher != Teacher::physics)
+    source.include_later_states();
+  const Examples unsolved = source.draw(encoder_cases, {}, Use::training);
+  for (const Start& start : unsolved.starts()) {
+    if (map.encoder.changed_constant(start) != nullptr) {
+      throw InputError("These cases vary a quantity that the surrogate holds fixed. Train afresh.");
+    }
+    map.encoder.admit(start);
+  }
+  map.domain = domain;
+  return map;
+}
+
 FlowMap design_flow_map(ExampleSource& source, const TrainOptions& options) {
   constexpr std::size_t pilot_cases = 768;
-  constexpr std::size_t encoder_cases = 2048;
+
   const System& system = source.system();
   const double n = static_cast<double>(system.layout().states);
   double tolerance = options.target_error / 4;
   const ClockTrial clock = choose_clock(source, tolerance);
 
   FlowMap map{system.signature().name, system.fingerprint(), source.domain()};
-  const Examples unsolved = source.draw(encoder_cases, {}, ExampleSource::Use::training);
-  map.encoder =
-      design_encoder(system, map.domain, unsolved.starts(), tolerance, clock.clock.knee > 0);
+  if (clock.clock.knee > 0 && options.teacher != Teacher::physics) source.include_later_states();
+  const Examples unsolved = source.draw(encoder_cases, {}, Use::training);
 
   const Collocation nodes(clock.clock, nodes_for(clock.size_for(tolerance)));
-  const Examples examples = source.draw(pilot_cases, nodes.times, ExampleSource::Use::training);
+  const Examples examples = source.draw(pilot_cases, nodes.times, Use::training);
   map.sizes = typical_sizes(examples.solutions);
   const Components directions = state_directions(examples, map.sizes, tolerance);
 
-  // A rich field cannot be held to the target. Space and time then give up accuracy together.
-  std::size_t modes = directions.deviations.size();
-  for (double lost = 0; modes * clock.size_for(tolerance) > most_coefficients; --modes) {
-    lost += std::pow(directions.deviations[modes - 1], 2) / n;
-    tolerance = std::max(tolerance, std::sqrt(lost));
+  // A rich field cannot be held to the target. Space and time then give up accuracy together,
+  // until they lose about as much as the branch's outputs do.
+  for (;; tolerance *= 2) {
+    std::size_t modes = directions.deviations.size();
+    for (double lost = 0; modes > 1 && n > 8; --modes) {
+      lost += std::pow(directions.deviations[modes - 1], 2) / n;
+      if (lost > tolerance * tolerance) break;
+    }
+    map.trunk = {clock.clock, std::min(clock.size_for(tolerance), nodes.size())};
+    if (modes * map.trunk.size > most_coefficients) continue;
+    map.basis = tabulate<double>(map.sizes.size(), modes, [&](std::size_t i, std::size_t j) {
+      return map.sizes[i] * directions.directions[j][i];
+    });
+    const double lost = design_mixing(map, examples, nodes, tolerance);
+    if (lost <= 4 * tolerance) break;
+    tolerance = lost / 6;
   }
-  map.trunk = {clock.clock, clock.size_for(tolerance)};
-  map.basis = tabulate<double>(map.sizes.size(), modes, [&](std::size_t i, std::size_t j) {
-    return map.sizes[i] * directions.directions[j][i];
-  });
-  const std::size_t coefficients = map.trunk.size * modes;
-  map.mixing =
-      options.trunk == TrunkKind::learned
-          ? tabulate<float>(coefficients, coefficients,
-                            [&](auto i, auto j) { return i == j ? directions.deviations[0] : 0; })
-          : design_mixing(map, examples, nodes, tolerance);
+  if (options.trunk == TrunkKind::learned) {
+    map.mixing = tabulate<float>(map.mixing.rows(), map.mixing.rows(), [&](auto i, auto j) {
+      return i == j ? directions.deviations[0] : 0;
+    });
+  }
+  map.encoder =
+      design_encoder(system, map.domain, unsolved.starts(), tolerance, clock.clock.knee > 0);
   Random unused(0);
   map.branch = Network::make(map.encoder.features(), 0, 0, map.mixing.columns(), unused);
   return map;

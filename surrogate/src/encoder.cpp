@@ -61,6 +61,17 @@ bool Encoder::within_limits(const Start& start) const {
   });
 }
 
+void Encoder::admit(const Start& start) {
+  const auto widen = [](auto& limit, double x) {
+    limit.low = std::min(limit.low, x);
+    limit.high = std::max(limit.high, x);
+  };
+  for (Limit& limit : limits) widen(limit, start.variable(limit.variable));
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    for (const double u : start.inputs[i].values()) widen(inputs[i], u);
+  }
+}
+
 FeatureBlock::FeatureBlock(const Encoder& encoder, double window)
     : encoder_(encoder),
       window_(window),

@@ -65,6 +65,8 @@ struct Encoder {
   /// A fixed variable that has another value: the network cannot answer.
   [[nodiscard]] const Limit* changed_constant(const Start& start) const;
   [[nodiscard]] bool within_limits(const Start& start) const;
+  /// Widens the limits as far as this start needs.
+  void admit(const Start& start);
 };
 
 /// Chooses features from sample cases. `tolerance` is the share of a field or an input that may

@@ -61,17 +61,18 @@ void add_variable(Encoder& encoder, std::size_t variable, Range seen, std::optio
     return;
   }
   // Samples never show the whole of an unbounded distribution.
-  const Range allowed = stated ? widened(*stated, 0.02) : widened(seen, 0.3);
+  const Range range =
+      stated ? Range{std::min(stated->low, seen.low), std::max(stated->high, seen.high)} : seen;
+  const Range allowed = widened(range, stated ? 0.02 : 0.3);
   encoder.limits.push_back({variable, allowed.low, allowed.high, false});
-  const Range range = stated.value_or(seen);
   encoder.quantities.push_back(spanning(variable, range, std::nullopt));
 
   // A positive quantity that spans decades matters most where it is small.
   constexpr double corner = 0.03;
-  const bool decades = range.low > 0 ? range.high > 20 * range.low : range.low == 0 && stiff;
-  if (stated && decades && variable != Layout::time) {
-    const double shift = range.low > 0 ? range.low : corner * range.high;
-    encoder.quantities.push_back(spanning(variable, range, shift));
+  if (!stated || variable == Layout::time) return;
+  if (stated->low > 0 ? stated->high > 20 * stated->low : stated->low == 0 && stiff) {
+    const double shift = stated->low > 0 ? stated->low : corner * stated->high;
+    encoder.quantities.push_back(spanning(variable, {stated->low, range.high}, shift));
   }
 }
 

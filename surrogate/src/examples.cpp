@@ -6,6 +6,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "cost.hpp"
 
 namespace odegraft {
@@ -41,23 +43,71 @@ std::vector<Start> Examples::starts() const {
 }
 
 // The constant keeps these streams apart from those that validation draws with the same seed.
-ExampleSource::ExampleSource(Solver& classical, const Domain& domain, std::uint64_t seed)
+ExampleSource::ExampleSource(Solver& classical, const Domain& domain, std::uint64_t seed,
+                             std::span<const Experiment> runs, bool records_teach)
     : classical_(classical),
       domain_(domain),
       sampler_(classical.system(), domain),
-      seed_(mix(seed, 0x7ea1)) {}
+      seed_(mix(seed, 0x7ea1)),
+      records_teach_(records_teach) {
+  if (runs.empty()) {
+    require_processes(domain, system());
+    return;
+  }
+  recorded_.emplace(classical, domain, runs);
+  if (records_teach) recorded_->check_labels(system());
+  const auto stated = [](const auto& range) { return range.has_value(); };
+  const bool varies = std::ranges::any_of(domain.states, stated) ||
+                      std::ranges::any_of(domain.parameters, stated) || !domain.fields.empty() ||
+                      !domain.inputs.empty();
+  only_records_ = !varies || !std::ranges::all_of(domain.inputs, &InputProcess::is_stated);
+}
 
-Examples ExampleSource::draw(std::size_t count, std::span<const double> offsets, Use use) {
+void ExampleSource::include_later_states() {
+  constexpr std::size_t samples = 64;
+  if (only_records_ || records_teach_ || !domain_.inputs.empty() || domain_.start ||
+      domain_.states.empty())
+    return;
+  later_.emplace(classical_, domain_, draw_cases(samples, Use::testing));
+}
+
+std::vector<Case> ExampleSource::draw_cases(std::size_t count, Use use) {
   std::vector<Case> cases(count);
   parallel_for((count + lanes - 1) / lanes, threads(), [&](std::size_t block, std::size_t) {
     for (std::size_t i = block * lanes; i < std::min(count, (block + 1) * lanes); ++i) {
       Random random(seed_, drawn_ + i);
       cases[i] = sampler_.draw(random, use == Use::training && i % 2 == 1);
+      if (recorded_ && (only_records_ || i % 3 == 0))
+        cases[i] = recorded_->draw(random, use, cases[i]);
     }
   });
   drawn_ += count;
+  if (later_ && use == Use::training) {
+    for (const Trajectory& path : later_->age(std::span(cases).first(count / 2)))
+      cost_ += cost_of(path, cases[0], system());
+    // Each block of lanes should hold both kinds.
+    for (std::size_t i = 0; i < count / 2; i += 2) std::swap(cases[i], cases[count - 1 - i]);
+  }
+  return cases;
+}
+
+Examples ExampleSource::from_records(std::size_t count, std::span<const double> times, Use use) {
+  Examples examples;
+  Random random(seed_, drawn_++);
+  while (examples.size() < count) {
+    const Experiment& window = recorded_->pick(random, use);
+    examples.cases.push_back(window.conditions);
+    examples.solutions.push_back(interpolate_records(window, times));
+    cost_ += 40 * cost_of(examples.solutions.back(), {}, system());
+  }
+  return examples;
+}
+
+Examples ExampleSource::draw(std::size_t count, std::span<const double> offsets, Use use) {
   std::vector<double> times{0};
   times.insert(times.end(), offsets.begin(), offsets.end());
+  if (records_teach_) return from_records(count, times, use);
+  std::vector<Case> cases = draw_cases(count, use);
   std::vector<Trajectory> solutions;
   solve_from_start(classical_, cases, times, solutions);
 

@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "encoder.hpp"
+#include "later_states.hpp"
+#include "recorded_cases.hpp"
 
 namespace odegraft {
 
@@ -26,9 +28,13 @@ struct Examples {
 /// Where training's cases and labels come from. It counts what they cost.
 class ExampleSource {
  public:
-  ExampleSource(Solver& classical, const Domain& domain, std::uint64_t seed);
+  /// With `runs`, a third of the cases come from them, or all if the domain cannot make its own.
+  /// With `records_teach`, the runs give the solutions too.
+  ExampleSource(Solver& classical, const Domain& domain, std::uint64_t seed,
+                std::span<const Experiment> runs = {}, bool records_teach = false);
 
-  enum class Use { training, testing };
+  /// From now on, half of the training cases start where a chain of windows would.
+  void include_later_states();
 
   /// Fresh cases, solved at `offsets` after their start. Those that fail are left out, and if
   /// most do it throws InputError.
@@ -41,10 +47,17 @@ class ExampleSource {
   [[nodiscard]] double cost() const { return cost_; }
 
  private:
+  std::vector<Case> draw_cases(std::size_t count, Use use);
+  Examples from_records(std::size_t count, std::span<const double> times, Use use);
+
   Solver& classical_;
   const Domain& domain_;
   CaseSampler sampler_;
   std::uint64_t seed_;
+  bool records_teach_;
+  bool only_records_ = false;
+  std::optional<RecordedCases> recorded_;
+  std::optional<LaterStates> later_;
   std::uint64_t drawn_ = 0;
   double cost_ = 0;
 };

@@ -16,8 +16,7 @@ HeldOut::HeldOut(ExampleSource& source)
     : system_(source.system()),
       threads_(source.threads()),
       offsets_(even_times(0, source.domain().window, held_out_times)),
-      examples_(source.draw(held_out_cases, std::span(offsets_).subspan(1),
-                            ExampleSource::Use::testing)) {}
+      examples_(source.draw(held_out_cases, std::span(offsets_).subspan(1), Use::testing)) {}
 
 std::vector<Trajectory> HeldOut::predict(const FlowMap& map) const {
   const auto solver = make_unguarded_solver(Surrogate(std::make_shared<FlowMap>(map)), system_);

@@ -69,6 +69,8 @@ Components principal_components(const DoubleMatrix& samples, double remainder, s
   const Dense<double> vectors =
       solver.eigenvectors().rowwise().reverse().leftCols(count).transpose();
   Components result{from_eigen(vectors)};
+  result.remainder =
+      std::sqrt(variances.tail(variances.size() - static_cast<Eigen::Index>(count)).sum());
   if (wide) result.directions = result.directions * samples;
   for (std::size_t i = 0; i < count; ++i) {
     result.deviations.push_back(std::sqrt(variances(static_cast<Eigen::Index>(i))));

@@ -34,6 +34,7 @@ DoubleMatrix least_squares(const DoubleMatrix& a, const DoubleMatrix& b);
 struct Components {
   DoubleMatrix directions;         ///< Orthonormal rows, the strongest first.
   std::vector<double> deviations;  ///< The samples' root mean square along each.
+  double remainder = 0;            ///< The root mean square norm of what they leave out.
 };
 
 /// The fewest principal components of the rows of `samples`, about zero, that leave out a root

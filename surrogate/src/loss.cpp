@@ -60,6 +60,7 @@ void Loss::add(const TrainingBlock& block, const Matrix& trunk, Gradient& gradie
   if (block.labels.rows() > 0) {
     std::ranges::transform(z_.all(), block.labels.all(), by_z_[0], std::minus());
     gradient.loss += differentiate_norm(by_z_);
+    if (end_weight_ > 0 && map_.trunk.clock.knee > 0) favour_small_changes(block.labels);
   } else {
     std::ranges::fill(by_z_.all(), 0);
   }
@@ -109,6 +110,22 @@ double Loss::differentiate_norm(Matrix& errors) const {
     }
   }
   return sum / std::sqrt(static_cast<double>(map_.sizes.size()));
+}
+
+// A stiff system's change over a window spans decades, and the smaller it is, the more windows its
+// error is added up over. So the error at the end counts in proportion to the change.
+void Loss::favour_small_changes(const Matrix& labels) {
+  constexpr float least_share = 0.03F;
+  const std::size_t end = nodes_.size() - 1;
+  for (std::size_t j = 0; j < labels.stride(); j += lanes) {
+    const float* change = labels[end] + j;
+    const float typical = std::transform_reduce(change, change + lanes, 1e-30F, std::plus(),
+                                                [](float x) { return std::abs(x); }) /
+                          lanes;
+    for (std::size_t l = 0; l < lanes; ++l) {
+      by_z_[end][j + l] *= 0.5F + 0.5F * typical / (std::abs(change[l]) + least_share * typical);
+    }
+  }
 }
 
 void Loss::add_trunk_gradient(Matrix& gradient) const {

@@ -34,6 +34,7 @@ class Loss {
 
  private:
   double differentiate_norm(Matrix& errors) const;
+  void favour_small_changes(const Matrix& labels);
   void add_trunk_gradient(Matrix& gradient) const;
 
   const FlowMap& map_;

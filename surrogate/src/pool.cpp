@@ -34,9 +34,8 @@ void Pool::grow(double budget, std::size_t most) {
                                      FeatureBlock(map_.encoder, map_.window()));
   const double limit = source_.cost() + budget;
   while (blocks_.empty() || (source_.cost() < limit && size() < most)) {
-    const Examples examples =
-        source_.draw(cases_at_once, labels_ ? nodes_.times : std::span<const double>(),
-                     ExampleSource::Use::training);
+    const Examples examples = source_.draw(
+        cases_at_once, labels_ ? nodes_.times : std::span<const double>(), Use::training);
     const std::vector<Start> starts = examples.starts();
     const std::size_t old = blocks_.size();
     blocks_.resize(old + examples.size() / lanes);

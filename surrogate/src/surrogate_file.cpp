@@ -25,7 +25,9 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Interpolation,
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Range, low, high)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(InputProcess, mean, deviation, length_scale, sensors)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Case, t0, initial, parameters)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Domain, window, states, parameters, inputs, base, start)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FieldProcess, variables, mean, deviation, length_scale, periodic,
+                                   decay)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Domain, window, states, parameters, inputs, base, start, fields)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Encoder::Limit, variable, low, high, fixed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Encoder::Quantity, variable, centre, scale, shift)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Encoder::Sensors, centre, scale, low, high, interpolation,

@@ -24,13 +24,14 @@ std::string variable_name(const System& system, std::size_t variable) {
 class SurrogateSolver final : public Solver {
  public:
   SurrogateSolver(Surrogate surrogate, System equations, std::unique_ptr<Solver> classical,
-                  double rtol)
+                  double rtol, std::shared_ptr<Rejections> rejections = nullptr)
       : Solver(std::move(equations)),
         surrogate_(std::move(surrogate)),
         map_(surrogate_.map()),
         n_(system().layout().states),
         classical_(std::move(classical)),
         rtol_(rtol),
+        rejections_(std::move(rejections)),
         block_(map_) {
     if (map_.fingerprint != system().fingerprint()) {
       throw InputError(
@@ -65,8 +66,8 @@ class SurrogateSolver final : public Solver {
   };
 
   [[nodiscard]] std::unique_ptr<Solver> make_copy() const override {
-    return std::make_unique<SurrogateSolver>(surrogate_, system(),
-                                             classical_ ? classical_->clone() : nullptr, rtol_);
+    return std::make_unique<SurrogateSolver>(
+        surrogate_, system(), classical_ ? classical_->clone() : nullptr, rtol_, rejections_);
   }
 
   void chain_windows() {
@@ -240,6 +241,7 @@ class SurrogateSolver final : public Solver {
       retry.state = {state(p), n_};
       retry.seed = {sensitivities(p), n_ * columns_};
       reset(retried_[retries_.size() - 1], retry);
+      if (rejections_) rejections_->add(retry, map_.window());
     }
     classical_->integrate(retries_, std::span(retried_).first(retries_.size()));
     for (std::size_t r = 0; r < rejected_.size(); ++r) adopt(rejected_[r], retried_[r]);
@@ -270,6 +272,7 @@ class SurrogateSolver final : public Solver {
   std::size_t n_;
   std::unique_ptr<Solver> classical_;
   double rtol_;
+  std::shared_ptr<Rejections> rejections_;
   WindowBlock block_;
   std::optional<Guard> guard_;
 
@@ -287,14 +290,14 @@ class SurrogateSolver final : public Solver {
 }  // namespace
 
 std::unique_ptr<Solver> make_guarded_solver(Surrogate surrogate, std::unique_ptr<Solver> classical,
-                                            double rtol) {
+                                            double rtol, std::shared_ptr<Rejections> rejections) {
   if (!classical) throw InputError("The guard needs a classical solver to fall back on.");
   if (!(rtol > 0 && rtol < 1)) {
     throw InputError(fmt::format("rtol is {}. Give a value between 0 and 1.", rtol));
   }
   System system = classical->system();
   return std::make_unique<SurrogateSolver>(std::move(surrogate), std::move(system),
-                                           std::move(classical), rtol);
+                                           std::move(classical), rtol, std::move(rejections));
 }
 
 std::unique_ptr<Solver> make_unguarded_solver(Surrogate surrogate, System system) {

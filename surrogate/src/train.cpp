@@ -23,7 +23,7 @@ struct Round {
   std::size_t steps;
   std::size_t blocks;  // In a batch.
 };
-constexpr std::array<Round, 7> ladder{{{0, 1500, 4},
+constexpr std::array<Round, 7> ladder{{{0, 2500, 4},
                                        {31, 6000, 4},
                                        {47, 14000, 8},
                                        {63, 50000, 8},
@@ -33,6 +33,10 @@ constexpr std::array<Round, 7> ladder{{{0, 1500, 4},
 
 constexpr double pools_share = 0.25;  // Of a round's budget, for preparing more cases.
 constexpr std::size_t cases_per_weight = 20;
+
+bool uses_residual(Teacher teacher) {
+  return teacher == Teacher::physics || teacher == Teacher::both;
+}
 
 void check(const TrainOptions& options, const System& system) {
   constexpr std::size_t widest = 1024;
@@ -44,18 +48,27 @@ void check(const TrainOptions& options, const System& system) {
     throw InputError(
         fmt::format("Give a depth from 1 to {}, and a width of at most {}.", deepest, widest));
   }
-  if (system.is_opaque() &&
-      (options.teacher == Teacher::physics || options.teacher == Teacher::both)) {
+  if (system.is_opaque() && uses_residual(options.teacher)) {
     throw InputError("An opaque system has no formulas to form a residual from. Train on labels.");
+  }
+  if (options.teacher == Teacher::records && options.runs.empty()) {
+    throw InputError("There are no records to learn from. Give a table of runs.");
   }
   if (options.resume && options.resume->map().fingerprint != system.fingerprint()) {
     throw InputError("The surrogate to resume from was trained for other equations.");
   }
 }
 
-Teacher choose_teacher(Teacher asked, const System& system, const FlowMap& map) {
-  if (asked != Teacher::automatic) return asked;
-  return system.is_opaque() || map.trunk.clock.knee > 0 ? Teacher::labels : Teacher::physics;
+// Where mixing the outputs costs far more than the hidden layers, a narrow network saves nothing.
+std::size_t least_useful_width(const FlowMap& map) {
+  constexpr std::size_t mixing_per_square_width = 7;
+  std::size_t width = 0;
+  for (const Round& round : ladder) {
+    if (mixing_per_square_width * round.width * round.width <=
+        map.mixing.rows() * map.mixing.columns())
+      width = round.width;
+  }
+  return map.trunk.network ? 0 : width;
 }
 
 double peak_rate(const Network& branch, OptimizerKind optimizer) {
@@ -77,12 +90,14 @@ class Trainer {
         source_(classical, domain,
                 options.resume ? mix(options.seed, static_cast<std::uint64_t>(
                                                        1e6 * options.resume->training_cost()))
-                               : options.seed),
+                               : options.seed,
+                options.runs, options.teacher == Teacher::records),
         random_(options.seed),
-        map_(options.resume ? options.resume->map() : design_flow_map(source_, options)),
-        teacher_(choose_teacher(options.teacher, classical.system(), map_)),
+        map_(options.resume ? resume_flow_map(options.resume->map(), source_, options)
+                            : design_flow_map(source_, options)),
+        teacher_(options.teacher),
         nodes_(map_.trunk.clock, nodes_for(map_.trunk.size)),
-        pool_(source_, map_, nodes_, teacher_ != Teacher::physics, teacher_ != Teacher::labels),
+        pool_(source_, map_, nodes_, teacher_ != Teacher::physics, uses_residual(teacher_)),
         held_out_(source_) {
     if (options.trunk == TrunkKind::learned && !options.resume) add_trunk_network();
     map_.accuracy = held_out_.measure(map_);
@@ -127,15 +142,16 @@ class Trainer {
   void train_round(std::size_t rung) {
     Round round = ladder[rung];
     if (rung > 0) {
-      round.width = std::max(map_.branch.width(), options_.width.value_or(round.width));
+      round.width =
+          std::max(map_.branch.width(),
+                   options_.width.value_or(std::max(round.width, least_useful_width(map_))));
       // The hidden layers have only to supply what the linear network left over.
       if (map_.branch.depth() == 0) last_share_ = std::clamp(10 * map_.accuracy.mean, 1e-4, 1.0);
       if (round.width > map_.branch.width())
         map_.branch = map_.branch.grown(round.width, options_.depth, random_);
     }
-    Descent descent(
-        source_.system(), map_, nodes_,
-        {options_.optimizer, teacher_ != Teacher::labels, round.blocks, source_.threads()});
+    Descent descent(source_.system(), map_, nodes_,
+                    {options_.optimizer, uses_residual(teacher_), round.blocks, source_.threads()});
 
     // A round that would leave too little for a longer one takes all that is left.
     double budget = static_cast<double>(round.steps) * descent.cost();
@@ -213,8 +229,9 @@ class Trainer {
 }  // namespace
 
 std::string TrainSummary::report() const {
-  constexpr std::array teachers{"", "the equation's residual", "solver labels",
-                                "the residual and solver labels"};
+  constexpr std::array teachers{"the equation's residual", "solver labels",
+                                "the residual and solver labels",
+                                "recorded states, and measured against them,"};
   constexpr std::array endings{
       "It met its target.", "It spent its budget before meeting its target; more seconds may help.",
       "It ran out of time, so the same seed may not give this network again.",
@@ -230,7 +247,7 @@ std::string TrainSummary::report() const {
 
 TrainSummary train(Solver& classical, const Domain& domain, const TrainOptions& options) {
   check(options, classical.system());
-  return Trainer(classical, options.resume ? options.resume->domain() : domain, options).run();
+  return Trainer(classical, domain, options).run();
 }
 
 }  // namespace odegraft

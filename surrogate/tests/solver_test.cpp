@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "spoiled.hpp"
 #include "trained.hpp"
 
 namespace odegraft {
@@ -92,40 +93,14 @@ double largest_error(const Trained& x, const Trajectory& result, const Trajector
   return largest / default_surrogate_rtol;
 }
 
-// Inputs that leave the domain by their size, by roughness, or by a spike that no sensor sees.
-Input spoiled(const Input& input, std::size_t kind, double amount, Random& random) {
-  std::vector<double> times(input.times().begin(), input.times().end());
-  std::vector<double> values(input.values().begin(), input.values().end());
-  for (double& u : values)
-    u += kind == 0 ? 9 * amount * u : (kind == 1 ? amount * random.normal() : 0);
-  if (kind == 2) {
-    const auto k = static_cast<std::ptrdiff_t>(random() % (times.size() - 1));
-    const auto at = [&](double share) { return std::lerp(times[k], times[k + 1], share); };
-    values.insert(values.begin() + k + 1,
-                  {input(at(0.2)), input(at(0.5)) + 5 * amount, input(at(0.8))});
-    times.insert(times.begin() + k + 1, {at(0.2), at(0.5), at(0.8)});
-  }
-  return {times, values};
-}
-
 TEST(Guard, LetsNoLargeErrorThroughAndKeepsGoodAnswers) {
-  const Model stiff = parse_model(R"toml(
-    [states]
-    fast = { initial = 0, rate = "1e4*(slow + u - fast)" }
-    slow = { initial = 0, rate = "tanh(fast) - 2*slow" }
-    [inputs]
-    u = {}
-    [surrogate]
-    window = 1
-    inputs.u = { mean = 0, std = 1, length_scale = 1, sensors = 50 }
-  )toml");
-  for (const Model& model : {example_model("forced_pendulum"), stiff}) {
+  for (const Model& model : {example_model("forced_pendulum"), example_model("stiff_follower")}) {
     const Trained x(model, {.target_error = 1e-4, .seconds = 5});
     std::vector<Case> cases = x.cases(400);
     Random random(4);
     for (std::size_t i = 100; i < cases.size(); ++i) {
-      cases[i].inputs[0] =
-          spoiled(cases[i].inputs[0], i % 3, std::pow(10, random.uniform(-3, 0)), random);
+      cases[i].inputs[0] = spoiled(cases[i].inputs[0], static_cast<Flaw>(i % 3),
+                                   std::pow(10, random.uniform(-3, 0)), random);
     }
     const std::vector<double> times = even_times(0, 1, 61);
     const std::vector<Trajectory> results = x.guarded->solve(cases, times);

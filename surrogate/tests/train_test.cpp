@@ -1,5 +1,6 @@
 #include <odegraft/core/file.hpp>
 
+#include "flow_map.hpp"
 #include "trained.hpp"
 
 namespace odegraft {
@@ -19,7 +20,7 @@ TEST(Train, LearnsANonlinearOperatorFromEachTeacher) {
   for (const Teacher teacher : {Teacher::physics, Teacher::labels, Teacher::both}) {
     const Trained x(example_model("forced_pendulum"),
                     {.teacher = teacher, .target_error = 1e-4, .seconds = 3});
-    EXPECT_EQ(x.summary.teacher, teacher);
+
     EXPECT_LT(x.error(), 1.3e-4);
     EXPECT_NEAR(x.error() / x.summary.surrogate.accuracy().mean, 1, 0.5);
   }
@@ -67,6 +68,53 @@ TEST(Train, HandlesStiffKineticsAndKeepsTheirMass) {
   EXPECT_NEAR(result.states[1] / exact.states[1], 1, 0.03);
   EXPECT_NEAR(result.states[3] / exact.states[3], 1, 0.01);
   EXPECT_NEAR(result.states[3] + result.states[4] + result.states[5], 1, 1e-12);
+}
+
+TEST(Train, LearnsAFieldsResponseInAReducedBasis) {
+  const Trained x(example_model("diffusion_reaction"),
+                  {.teacher = Teacher::physics, .target_error = 1e-2, .seconds = 5});
+  EXPECT_LT(x.summary.surrogate.map().modes(), 30);
+  EXPECT_LT(x.error(), 1e-2);
+}
+
+// Runs of x' = u - x, three windows long, under waves of random phase.
+std::vector<Experiment> recorded_runs(double true_decay) {
+  const Model truth = scalar_model(
+      "u - k*x", 0, "[parameters]\nk = " + std::to_string(true_decay) + "\n[inputs]\nu = {}");
+  const auto solver = make_classical_solver(truth.system);
+  Random random(6);
+  std::vector<Experiment> runs;
+  const std::vector<double> times = even_times(10, 13, 121);
+  while (runs.size() < 30) {
+    const double phase = random.uniform(0, 7);
+    std::vector<double> values = times;
+    for (double& u : values) u = std::sin(2 * u + phase) + std::cos(phase);
+    const Case start{10, {random.uniform(-1, 1)}, {true_decay}, {Input(times, values)}};
+    runs.push_back({.conditions = {.inputs = start.inputs},
+                    .times = times,
+                    .measurements = {{0, solver->solve(start, times).states}},
+                    .origin = std::to_string(runs.size())});
+  }
+  return runs;
+}
+
+TEST(Train, LearnsFromExampleRunsOrFromTheirRecords) {
+  const Model model = scalar_model(
+      "u - x", 0, "[inputs]\nu = {}\n[surrogate]\nwindow = 1\ninputs.u = { sensors = 41 }");
+  EXPECT_THAT(refusal([&] { return Trained(model); }), mentions("'u'", "--data"));
+  // Only the records can teach a decay that the equation does not have.
+  for (const auto& [teacher, decay] :
+       {std::pair(Teacher::physics, 1.0), std::pair(Teacher::records, 1.5)}) {
+    const std::vector<Experiment> runs = recorded_runs(decay);
+    const Trained x(model, {.teacher = teacher,
+                            .target_error = 1e-4,
+                            .seconds = 1,
+                            .runs = std::span(runs).subspan(1)});
+    const std::vector<double>& exact = runs[0].measurements[0].values;
+    const Trajectory result =
+        x.bare->solve({10, {exact[0]}, {}, runs[0].conditions.inputs}, runs[0].times);
+    EXPECT_THAT(result.states, testing::Pointwise(testing::DoubleNear(1e-3), exact));
+  }
 }
 
 TEST(Train, RefusesADomainThatCannotBeSolved) {

@@ -50,7 +50,8 @@ void add_interface() {
   const SolverSettings settings{.name = "cvode", .rtol = 1e-6, .atol = 1e-12};
   const Side raw{
       "raw CVODE", 1, [=] {
-        const auto cvode = std::make_shared<RawCvode>(*settings.rtol, *settings.atol);
+        const auto cvode = std::make_shared<RawCvode>(
+            *settings.rtol, std::array{*settings.atol, *settings.atol, *settings.atol});
         const auto y1 = [&](const SolverSettings& how) {
           return make_solver(system, how)->solve(system.default_case(), std::array{end}).states[0];
         };

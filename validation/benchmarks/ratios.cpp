@@ -90,6 +90,7 @@ int main(int argc, char** argv) try {
   for (std::string& word : words) pointers.push_back(word.data());
   auto count = static_cast<int>(pointers.size());
   benchmark::Initialize(&count, pointers.data());
+  odegraft::bench::add_advance();
   odegraft::bench::add_classical();
   odegraft::bench::add_inference();
   odegraft::bench::Reporter reporter;

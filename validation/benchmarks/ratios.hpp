@@ -32,6 +32,7 @@ inline Model example(const std::string& name) {
   return load_model(ODEGRAFT_MODELS "/" + name + ".toml");
 }
 
+void add_advance();
 void add_classical();
 void add_inference();
 

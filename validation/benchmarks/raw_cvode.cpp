@@ -42,16 +42,17 @@ struct RawCvode::Handles {
   void* memory;
 };
 
-RawCvode::RawCvode(double rtol, double atol) : handles_(std::make_unique<Handles>()) {
+RawCvode::RawCvode(double rtol, std::array<double, 3> atol)
+    : handles_(std::make_unique<Handles>()) {
   auto& [context, y, matrix, linear, memory] = *handles_;
   SUNContext_Create({}, &context);
   y = N_VNew_Serial(3, context);
-  N_VConst(0, y);
+  std::ranges::copy(atol, NV_DATA_S(y));
   matrix = SUNDenseMatrix(3, 3, context);
   linear = SUNLinSol_Dense(y, matrix, context);
   memory = CVodeCreate(CV_BDF, context);
   CVodeInit(memory, rates, 0, y);
-  CVodeSStolerances(memory, rtol, atol);
+  CVodeSVtolerances(memory, rtol, y);
   CVodeSetLinearSolver(memory, linear, matrix);
   CVodeSetJacFn(memory, jacobian);
   CVodeSetMaxNumSteps(memory, 100000);

@@ -9,7 +9,7 @@ namespace odegraft::bench {
 /// hand-written Jacobian, with the memory reused between solves.
 class RawCvode {
  public:
-  RawCvode(double rtol, double atol);
+  RawCvode(double rtol, std::array<double, 3> atol);
   ~RawCvode();
 
   std::array<double, 3> solve(std::array<double, 3> state, double duration);

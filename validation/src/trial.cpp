@@ -10,26 +10,35 @@
 namespace odegraft {
 namespace {
 
-std::vector<double> trial_times(const System& system, const Domain& domain,
-                                const TrialOptions& options) {
-  constexpr double most_numbers = 1e8;
+std::size_t times_per_window(const TrialOptions& options) {
   if (options.cases == 0 || options.windows == 0) {
     throw InputError("A trial needs at least one case and one window.");
   }
-  const std::size_t per_window = options.times_per_window > 0
-                                     ? options.times_per_window
-                                     : std::clamp<std::size_t>(500 / options.windows, 1, 20);
-  double per_case =
-      static_cast<double>(per_window) * static_cast<double>(system.observables().size());
-  for (const InputProcess& input : domain.inputs) per_case += static_cast<double>(input.sensors);
-  if (static_cast<double>(options.cases) * static_cast<double>(options.windows) * (per_case + 20) >
+  return options.times_per_window > 0 ? options.times_per_window
+                                      : std::clamp<std::size_t>(500 / options.windows, 1, 20);
+}
+
+void check_size(const System& system, std::size_t cases, std::size_t sensors,
+                const TrialOptions& options) {
+  constexpr double most_numbers = 1e8;
+  const double per_window = static_cast<double>(times_per_window(options)) *
+                                static_cast<double>(system.observables().size()) +
+                            static_cast<double>(sensors) + 20;
+  if (static_cast<double>(cases) * static_cast<double>(options.windows) * per_window >
       most_numbers) {
     throw InputError(
-        fmt::format("{} cases of {} windows would hold over {:g} numbers. Ask for fewer.",
-                    options.cases, options.windows, most_numbers));
+        fmt::format("{} cases of {} windows would hold over {:g} numbers. Ask for fewer.", cases,
+                    options.windows, most_numbers));
   }
-  return even_times(0, static_cast<double>(options.windows) * domain.window,
-                    options.windows * per_window + 1);
+}
+
+std::vector<Case> draw_cases(const System& system, const Domain& domain,
+                             const TrialOptions& options) {
+  require_processes(domain, system);
+  std::size_t sensors = 0;
+  for (const InputProcess& input : domain.inputs) sensors += input.sensors;
+  check_size(system, options.cases, sensors, options);
+  return CaseSampler(system, domain, options.windows).draw(options.cases, options.seed);
 }
 
 double state_error(const Trajectory& tested, const Trajectory& answer, std::size_t state) {
@@ -54,10 +63,14 @@ double row_error(const Trajectory& tested, const Trajectory& answer, std::size_t
 }  // namespace
 
 Trial::Trial(Solver& reference, const Domain& domain, const TrialOptions& options)
-    : windows_(options.windows),
-      offsets_(trial_times(reference.system(), domain, options)),
-      cases_(CaseSampler(reference.system(), domain, options.windows)
-                 .draw(options.cases, options.seed)) {
+    : Trial(reference, draw_cases(reference.system(), domain, options), domain.window, options) {}
+
+Trial::Trial(Solver& reference, std::vector<Case> cases, double window, const TrialOptions& options)
+    : windows_(options.windows), cases_(std::move(cases)) {
+  if (cases_.empty()) throw InputError("A trial needs at least one case.");
+  check_size(reference.system(), cases_.size(), 0, options);
+  offsets_ = even_times(0, static_cast<double>(windows_) * window,
+                        windows_ * times_per_window(options) + 1);
   std::vector<Trajectory> all;
   reference_seconds_ = timed_solve(reference, all);
   std::vector<Case> drawn = std::exchange(cases_, {});

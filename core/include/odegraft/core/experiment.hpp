@@ -35,8 +35,8 @@ struct TableOptions {
   std::map<std::string, std::string> columns;
   /// Inputs that are to be found. Their columns are not read, and they start as zero.
   std::vector<std::size_t> unknown_inputs;
-  /// Whether to read measurements, and to require some.
-  bool measurements = true;
+  enum class Measurements { required, optional, ignored };
+  Measurements measurements = Measurements::required;
 };
 
 struct Dataset {

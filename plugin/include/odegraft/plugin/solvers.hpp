@@ -17,6 +17,8 @@ struct SolverSettings {
   std::string name;
   std::optional<Surrogate> surrogate;
   bool guard = true;
+  std::shared_ptr<Rejections>
+      rejections;  ///< If given, it collects the windows that the guard rejects.
 
   /// Unset: 1e-8 per step for a classical solver, and 1e-3 per window for a surrogate.
   std::optional<double> rtol;

@@ -6,6 +6,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <mutex>
 #include <string>
 
 namespace odegraft {
@@ -40,6 +41,19 @@ class Surrogate {
   std::shared_ptr<const FlowMap> map_;
 };
 
+/// Collects the windows that a guard rejects, to train on next time. Thread-safe.
+class Rejections {
+ public:
+  static constexpr std::size_t most = 20'000;  ///< Later ones are not kept.
+
+  void add(const Problem& window, double duration);
+  [[nodiscard]] std::vector<Case> cases() const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::vector<Case> cases_;
+};
+
 /// The default bound on a guarded surrogate's error per window, relative to each state's size.
 inline constexpr double default_surrogate_rtol = 1e-3;
 
@@ -47,7 +61,8 @@ inline constexpr double default_surrogate_rtol = 1e-3;
 /// estimated from the equation; one that fails either is solved by `classical` instead, and is
 /// counted in Work::fallbacks. The check is on the states, not on their sensitivities.
 std::unique_ptr<Solver> make_guarded_solver(Surrogate surrogate, std::unique_ptr<Solver> classical,
-                                            double rtol = default_surrogate_rtol);
+                                            double rtol = default_surrogate_rtol,
+                                            std::shared_ptr<Rejections> rejections = nullptr);
 
 /// The bare network: smooth, as optimisers need, but it extrapolates without warning. It fails
 /// only where a quantity that was fixed in training has another value.

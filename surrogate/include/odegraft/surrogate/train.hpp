@@ -1,5 +1,6 @@
 #pragma once
 
+#include <odegraft/core/experiment.hpp>
 #include <odegraft/surrogate/surrogate.hpp>
 
 #include <cstdint>
@@ -11,10 +12,11 @@ namespace odegraft {
 
 /// What the loss is made of.
 enum class Teacher {
-  automatic,  ///< Labels where the system is stiff or opaque, and otherwise the residual.
-  physics,    ///< The equation's residual alone.
-  labels,     ///< The classical solver's solutions alone.
+  physics,  ///< The equation's residual alone. It needs no solves, but does badly on very stiff
+            ///< systems.
+  labels,   ///< The classical solver's solutions alone.
   both,
+  records,  ///< The states recorded in TrainOptions::runs, whatever the equations say.
 };
 
 enum class TrunkKind {
@@ -33,7 +35,7 @@ struct TrainProgress {
 };
 
 struct TrainOptions {
-  Teacher teacher = Teacher::automatic;
+  Teacher teacher = Teacher::labels;
 
   /// The network grows until its mean error on held-out cases is below this.
   double target_error = 1e-5;
@@ -50,7 +52,11 @@ struct TrainOptions {
   TrunkKind trunk = TrunkKind::polynomial;
   OptimizerKind optimizer = OptimizerKind::soap;
 
-  /// Goes on from this network, with its domain, features and trunk.
+  /// Recorded runs, example inputs or rejected cases to train on, as well as the domain's own or,
+  /// where that states no process for an input, in their place. They are cut into windows.
+  std::span<const Experiment> runs;
+
+  /// Goes on from this network, with its features and trunk. The domain may have grown.
   std::optional<Surrogate> resume;
 
   /// Called a few times a second. Returning false ends training with the best network so far.
@@ -62,7 +68,7 @@ struct TrainSummary {
 
   Surrogate surrogate;
   Ending ending = Ending::spent_budget;
-  Teacher teacher = Teacher::automatic;  ///< The one that was used.
+  Teacher teacher = Teacher::labels;
   std::size_t steps = 0;
   double seconds = 0;
   std::vector<TrainProgress> history;

@@ -38,6 +38,10 @@ class Trial {
   /// Cases that the reference cannot solve are left out; if that is most, it throws InputError.
   Trial(Solver& reference, const Domain& domain, const TrialOptions& options = {});
 
+  /// The same on given cases, whose inputs last `options.windows` times `window`.
+  Trial(Solver& reference, std::vector<Case> cases, double window,
+        const TrialOptions& options = {});
+
   [[nodiscard]] Score score(Solver& tested) const;
   [[nodiscard]] std::vector<Trajectory> solve(Solver& tested) const;
   /// The same trial with only its first `count` cases.

@@ -1,4 +1,4 @@
-"""What the comparisons with other tools share."""
+"""What the benchmark scripts share."""
 
 import json
 import subprocess
@@ -9,7 +9,8 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[3]
 PROGRAMS = ROOT / "build" / "bin"
-PENDULUM = ROOT / "examples" / "models" / "forced_pendulum.toml"
+MODELS = ROOT / "examples" / "models"
+PENDULUM = MODELS / "forced_pendulum.toml"
 
 
 def output_of(program: str, *arguments: object) -> str:
