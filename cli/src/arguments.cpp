@@ -227,8 +227,9 @@ std::variant<Arguments, Exit> parse_arguments(int count, const char* const* word
       "Results go to standard output, and all else to standard error.\n"
       "Exit status: 0 done, 1 numerical failure, 2 bad input.");
   Arguments arguments;
-  for (const auto add : {add_solve, add_train, add_validate, add_fit, add_invert})
+  for (const auto add : {add_solve, add_train, add_validate, add_fit, add_invert}) {
     add(app, arguments);
+  }
   try {
     app.parse(count, words);
   } catch (const CLI::ParseError& error) {

@@ -24,8 +24,9 @@ Exit fit(const Arguments& arguments) {
          " came from the table; the fitted model keeps its own value.");
   }
   Case fitted = job.base;
-  for (const Estimate& estimate : summary.parameters)
+  for (const Estimate& estimate : summary.parameters) {
     fitted.parameters[estimate.index] = estimate.value;
+  }
   write_file(arguments.output, fitted_model_text(job.model, fitted, summary.calibration));
   return Exit::done;
 }

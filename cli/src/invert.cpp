@@ -11,8 +11,9 @@ namespace {
 Range parse_bounds(std::string_view text) {
   if (text.empty()) return {-infinity, infinity};
   const std::vector<std::string_view> ends = split(text, ',');
-  if (ends.size() != 2)
+  if (ends.size() != 2) {
     throw InputError(fmt::format("--bounds {} needs two ends. Write LOW,HIGH, as in 0,100.", text));
+  }
   return {ends[0].empty() || ends[0] == "-inf" ? -infinity : number_in("--bounds", ends[0]),
           ends[1].empty() || ends[1] == "inf" ? infinity : number_in("--bounds", ends[1])};
 }
@@ -51,8 +52,9 @@ Exit invert(const Arguments& arguments) {
       values.insert(values.end(), {t, result.input(t), result.lower(t), result.upper(t)});
     }
   }
-  if (status == Exit::done || arguments.output.empty())
+  if (status == Exit::done || arguments.output.empty()) {
     job.deliver(arguments.json ? to_json(table) : table.csv());
+  }
   return status;
 }
 

@@ -30,8 +30,9 @@ Domain domain_of(std::span<const Experiment> runs) {
   constexpr std::size_t most_sensors = 400;
   const auto duration = [](const Experiment& x) { return x.times.back() - x.times.front(); };
   const Experiment& shortest = *std::ranges::min_element(runs, {}, duration);
-  if (duration(shortest) == 0)
+  if (duration(shortest) == 0) {
     shortest.reject("This run has no duration. Add [surrogate] with a window to the model.");
+  }
   Domain domain{.window = duration(shortest)};
   for (const Input& input : shortest.conditions.inputs) {
     domain.inputs.push_back(
@@ -63,8 +64,9 @@ Job::Job(const Arguments& given)
   check_output(arguments, arguments.output);
   check_output(arguments, arguments.rejected);
   if (!arguments.rejected.empty()) {
-    if (arguments.surrogate.empty() || !solver.guard)
+    if (arguments.surrogate.empty() || !solver.guard) {
       throw InputError("--rejected needs a guarded --surrogate.");
+    }
     solver.rejections = std::make_shared<Rejections>();
   }
   for (const std::string& setting : arguments.settings) apply_setting(setting);
@@ -92,8 +94,9 @@ std::vector<Experiment> Job::experiments(TableOptions options) const {
   for (const auto& [input, value] : constant_inputs_) options.unknown_inputs.push_back(input);
   Dataset data{{Experiment{.conditions = base}}};
   if (arguments.table.empty()) {
-    if (!arguments.columns.empty())
+    if (!arguments.columns.empty()) {
       throw InputError("--column needs a table. Give one, or drop the option.");
+    }
     data.experiments[0].conditions.inputs.resize(signature.inputs.size(), Input());
     for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
       if (constant_inputs_.contains(i)) continue;
@@ -113,8 +116,9 @@ std::vector<Experiment> Job::experiments(TableOptions options) const {
         data.ignored_columns.empty() ? "" : "; ignored " + listing(data.ignored_columns)));
   }
   for (Experiment& experiment : data.experiments) {
-    for (const auto& [input, value] : constant_inputs_)
+    for (const auto& [input, value] : constant_inputs_) {
       experiment.conditions.inputs[input] = Input(value);
+    }
     for (const std::size_t parameter : experiment.set_parameters) {
       const std::string& name = signature.parameters[parameter].name;
       if (std::ranges::count(set_names_, name) == 0) continue;
@@ -193,8 +197,9 @@ void warn(std::span<const std::string> warnings) {
 
 double number_in(std::string_view option, std::string_view text) {
   const auto value = parse_number(trimmed(text));
-  if (!value)
+  if (!value) {
     throw InputError(fmt::format("{}: '{}' is not a number. Write it as in 0.5.", option, text));
+  }
   return *value;
 }
 

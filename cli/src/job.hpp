@@ -12,7 +12,7 @@ namespace odegraft::cli {
 /// What every command starts from: the model, with the command line's settings applied.
 class Job {
  public:
-  explicit Job(const Arguments& arguments);
+  explicit Job(const Arguments& given);
 
   /// The table's experiments; with no table, one experiment with no times.
   [[nodiscard]] std::vector<Experiment> experiments(TableOptions options) const;

@@ -9,7 +9,7 @@ namespace odegraft::cli {
 
 std::string to_json(const ResultTable& table);
 std::string to_json(const TrainSummary& summary);
-std::string to_json(const Validation& validation, const System& system);
+std::string to_json(const Validation& x, const System& system);
 std::string to_json(const FitSummary& summary);
 
 }  // namespace odegraft::cli

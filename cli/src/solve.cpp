@@ -25,8 +25,9 @@ void check_size(double rows, std::size_t columns) {
 std::vector<double> parse_times(std::string_view text, std::size_t columns) {
   const bool range = text.find(':') != std::string_view::npos;
   std::vector<double> numbers;
-  for (const std::string_view part : split(text, range ? ':' : ','))
+  for (const std::string_view part : split(text, range ? ':' : ',')) {
     numbers.push_back(number_in("--times", part));
+  }
   if (!range) return numbers;
   if (numbers.size() != 3 || numbers[1] <= 0 || numbers[2] < numbers[0]) {
     throw InputError(fmt::format(
@@ -100,8 +101,9 @@ Exit solve(const Arguments& arguments) {
 
   for (const Experiment& experiment : experiments) experiment.check(system);
   const std::vector<Trajectory> results = solve_all(*make_solver(system, job.solver), experiments);
-  if (job.solver.rejections)
+  if (job.solver.rejections) {
     write_file(arguments.rejected, cases_as_csv(system, job.solver.rejections->cases()));
+  }
   Work work;
   Exit status = Exit::done;
   for (std::size_t i = 0; i < results.size(); ++i) {
@@ -110,8 +112,9 @@ Exit solve(const Arguments& arguments) {
     std::vector<double>& values = table.parts.emplace_back(ResultTable::Part{name}).values;
     for (std::size_t row = 0; row < results[i].reached; ++row) {
       values.push_back(times[row]);
-      for (std::size_t j = 0; j + 1 < table.header.size(); ++j)
+      for (std::size_t j = 0; j + 1 < table.header.size(); ++j) {
         values.push_back(results[i].value(row, j));
+      }
     }
     check_outputs(system, experiments[i], results[i]);
     work += results[i].work;
@@ -124,8 +127,9 @@ Exit solve(const Arguments& arguments) {
     note(fmt::format("The guard gave {} of {} windows to the classical solver.", work.fallbacks,
                      work.windows));
   }
-  if (status == Exit::done || arguments.output.empty())
+  if (status == Exit::done || arguments.output.empty()) {
     job.deliver(arguments.json ? to_json(table) : table.csv());
+  }
   return status;
 }
 

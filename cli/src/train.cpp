@@ -43,8 +43,9 @@ class ProgressBar {
 Exit train(const Arguments& arguments) {
   const Job job(arguments);
   TrainOptions options = arguments.train;
-  if (!arguments.resume.empty())
+  if (!arguments.resume.empty()) {
     options.resume = Surrogate::load(arguments.resume, job.model.system);
+  }
   const std::vector<Experiment> runs = job.runs();
   options.runs = runs;
   ProgressBar bar;
@@ -59,11 +60,7 @@ Exit train(const Arguments& arguments) {
   bar.finish();
   summary.surrogate.save(arguments.output);
   note(summary.report());
-  if (summary.surrogate.accuracy().percentile_99 > default_surrogate_rtol) {
-    note(
-        "warning: At its default tolerance the guard will reject some of this network's answers. "
-        "Train for longer, shorten the window or narrow the ranges.");
-  }
+  warn(summary.warnings);
   if (arguments.json) print(to_json(summary));
   return Exit::done;
 }

@@ -16,14 +16,16 @@ std::string describe_case(const System& system, const Domain& domain, const Case
                           std::size_t index) {
   std::vector<std::string> values;
   for (std::size_t i = 0; i < domain.states.size(); ++i) {
-    if (domain.states[i])
+    if (domain.states[i]) {
       values.push_back(
           fmt::format("{} = {:.4g}", system.signature().states[i].name, *problem.initial[i]));
+    }
   }
   for (std::size_t i = 0; i < domain.parameters.size(); ++i) {
-    if (domain.parameters[i])
+    if (domain.parameters[i]) {
       values.push_back(
           fmt::format("{} = {:.4g}", system.signature().parameters[i].name, problem.parameters[i]));
+    }
   }
   for (std::size_t i = 0; i < problem.inputs.size(); ++i) {
     const auto [low, high] = std::ranges::minmax(problem.inputs[i].values());
@@ -35,12 +37,13 @@ std::string describe_case(const System& system, const Domain& domain, const Case
 
 // An explicit method on a stiff system is stopped early by the limit on steps.
 std::vector<Backend> classical_backends(const Job& job) {
-  constexpr std::size_t most_steps = 5000;
+  static constexpr std::size_t most_steps = 5000;
   constexpr std::size_t most_dense_states = 300;
   std::vector<Backend> backends;
   for (const Method method : all_methods) {
-    if (method == Method::rosenbrock && job.model.system.layout().states > most_dense_states)
+    if (method == Method::rosenbrock && job.model.system.layout().states > most_dense_states) {
       continue;
+    }
     backends.emplace_back([&job, method](double rtol) {
       return make_solver(job.model.system, {.name = std::string(name_of(method)),
                                             .rtol = rtol,
@@ -141,9 +144,10 @@ std::string report(const Validation& x, const System& system) {
                       "worst", "RMSE", "per solve");
   text += row(x.tested.solver + (x.guard ? ", guarded" : ""), x.tested);
   if (x.unguarded) text += row(x.unguarded->solver + ", unguarded", *x.unguarded);
-  if (x.rival)
+  if (x.rival) {
     text +=
         row(fmt::format("{}, rtol {:.0e}", x.rival->score.solver, x.rival->rtol), x.rival->score);
+  }
   text += fmt::format("{:<80}{:>12}\n\n",
                       fmt::format("{}, rtol {:.0e}: the reference", x.reference, reference_rtol),
                       duration(x.reference_seconds));
@@ -161,9 +165,10 @@ Exit validate(const Arguments& arguments) {
   const auto reference = make_solver(
       system, {.name = arguments.reference, .rtol = reference_rtol, .threads = job.solver.threads});
   const Trial trial = make_trial(*reference, domain, runs, arguments.trial);
-  if (trial.left_out() > 0)
+  if (trial.left_out() > 0) {
     note(fmt::format("warning: {} cases that the reference cannot solve are left out.",
                      trial.left_out()));
+  }
 
   Validation result{trial.cases().size(), reference->name(), trial.reference_seconds_per_solve(),
                     trial.score(*tested)};

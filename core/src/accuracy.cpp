@@ -7,15 +7,21 @@ namespace odegraft {
 
 std::vector<double> typical_sizes(std::span<const Trajectory> trajectories) {
   std::vector<double> sizes(trajectories.empty() ? 0 : trajectories[0].state_count);
-  double rows = 0;
-  for (const Trajectory& one : trajectories) {
-    if (!one.status.ok()) continue;
-    rows += static_cast<double>(one.rows);
-    for (std::size_t row = 0; row < one.rows; ++row) {
-      for (std::size_t i = 0; i < sizes.size(); ++i) sizes[i] += std::pow(one.value(row, i), 2);
+  std::vector<double> squares;
+  for (std::size_t i = 0; i < sizes.size(); ++i) {
+    squares.clear();
+    for (const Trajectory& one : trajectories) {
+      if (!one.status.ok()) continue;
+      double sum = 0;
+      for (std::size_t row = 0; row < one.rows; ++row) sum += std::pow(one.value(row, i), 2);
+      squares.push_back(sum / static_cast<double>(one.rows));
     }
+    std::ranges::sort(squares);
+    const double usual = squares.empty() ? 0 : squares[squares.size() * 9 / 10];
+    double sum = 0;
+    for (const double square : squares) sum += usual > 0 ? std::min(square, 4 * usual) : square;
+    sizes[i] = sum > 0 ? std::sqrt(sum / static_cast<double>(squares.size())) : 1;
   }
-  for (double& size : sizes) size = size > 0 ? std::sqrt(size / rows) : 1;
   return sizes;
 }
 

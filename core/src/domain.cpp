@@ -181,6 +181,9 @@ std::vector<double> CaseSampler::Filter::draw(Random& random, double mean, doubl
 Case CaseSampler::draw(Random& random, bool towards_edges) const {
   const auto within = [&](const Range& range) {
     const double x = random.uniform();
+    if (towards_edges && range.low > 0 && range.high > 20 * range.low) {
+      return range.low * std::pow(range.high / range.low, x);
+    }
     const double share = towards_edges ? std::pow(std::sin(x * std::numbers::pi / 2), 2) : x;
     return range.low + share * (range.high - range.low);
   };

@@ -32,8 +32,9 @@ class Matcher {
     const std::unordered_set<std::string> known(names.begin(), names.end());
     for (std::size_t column = 0; column < taken_.size(); ++column) {
       const std::string& header = table.header()[column];
-      if (!taken_[column] && known.contains(header) && !mapping.contains(header))
+      if (!taken_[column] && known.contains(header) && !mapping.contains(header)) {
         take(header, column);
+      }
     }
     std::unordered_multimap<std::string, std::string> unmatched;
     for (const std::string& name : known) {
@@ -46,8 +47,9 @@ class Matcher {
       const std::string header = lower_case(table.header()[column]);
       const bool may_match =
           header == "t" ? column == 0 && !has_time_word(table) : header.size() > 1 || capitals;
-      if (!taken_[column] && may_match && unmatched.count(header) == 1)
+      if (!taken_[column] && may_match && unmatched.count(header) == 1) {
         take(unmatched.find(header)->second, column);
+      }
     }
   }
 

@@ -53,8 +53,9 @@ std::optional<FreeParameter> read_freedom(const Entry& entry, std::size_t index)
   FreeParameter free{.index = index};
   if (const auto min = entry.find("min")) free.min = min->any_number();
   if (const auto max = entry.find("max")) free.max = max->any_number();
-  if (const auto scale = entry.find("scale"))
+  if (const auto scale = entry.find("scale")) {
     free.log_scale = scale->choice({"linear", "log"}) == 1;
+  }
   const double value = value_of(entry).number();
   if (!(free.min < free.max) || value < free.min || value > free.max) {
     entry.reject(fmt::format("'{}' is {}, with min {} and max {}. Put the value between the two.",
@@ -73,8 +74,9 @@ Noise read_noise(const Entry& output) {
   if (!output.node().is_table()) return noise;
   output.allow_only({"value", "sigma", "noise"});
   if (const auto sigma = output.find("sigma")) noise.sigma = sigma->positive();
-  if (const auto kind = output.find("noise"))
+  if (const auto kind = output.find("noise")) {
     noise.log_scale = kind->choice({"normal", "log"}) == 1;
+  }
   return noise;
 }
 
@@ -88,8 +90,9 @@ Signature read_signature(const Entry& root, const Declarations& all, const std::
   if (const auto name = root.find("name")) signature.name = name->text();
   if (const auto t0 = root.find("t0")) signature.t0 = t0->number();
   for (const Entry& x : all.states) signature.states.push_back({x.name});
-  for (const Entry& x : all.parameters)
+  for (const Entry& x : all.parameters) {
     signature.parameters.push_back({x.name, value_of(x).number()});
+  }
   for (const Entry& x : all.inputs) signature.inputs.push_back({x.name, read_interpolation(x)});
   signature.outputs = names_of(all.outputs);
   return signature;
@@ -175,8 +178,9 @@ Model parse_model(std::string text, const std::string& file) {
               .noise = std::move(noise),
               .source = std::move(text)};
   for (std::size_t i = 0; i < all.parameters.size(); ++i) {
-    if (const auto free = read_freedom(all.parameters[i], i))
+    if (const auto free = read_freedom(all.parameters[i], i)) {
       model.free_parameters.push_back(*free);
+    }
   }
   if (const auto table = root.find("surrogate")) model.domain = read_domain(*table, model.system);
   if (const auto table = root.find("calibration")) {

@@ -60,8 +60,9 @@ std::vector<std::size_t> read_members(const Entry& entry, const System& system) 
   for (const auto& parameter : system.signature().parameters) names.push_back(parameter.name);
   std::vector<std::size_t> variables;
   if (entry.node().is_array()) {
-    for (const Entry& name : entry.elements())
+    for (const Entry& name : entry.elements()) {
       variables.push_back(Layout::state(name.choice(names)));
+    }
     return variables;
   }
   const std::string_view pattern = entry.text();

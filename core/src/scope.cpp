@@ -29,8 +29,9 @@ std::vector<std::vector<std::size_t>> dependencies(std::span<const Scope::Defini
   std::vector<std::vector<std::size_t>> uses(definitions.size());
   for (std::size_t i = 0; i < definitions.size(); ++i) {
     parse_entry(definitions[i].formula, [&](std::string_view name) {
-      if (const auto found = index.find(name); found != index.end())
+      if (const auto found = index.find(name); found != index.end()) {
         uses[i].push_back(found->second);
+      }
       return Expression();
     });
   }

@@ -141,8 +141,9 @@ void Solver::Session::advance(const Points& points, std::size_t first, std::size
     summary.work += result.work;
     if (points.outcomes != nullptr) points.outcomes[first + i] = result.status.outcome;
     if (result.status.ok()) {
-      for (std::size_t c = 0; c < layout_.states; ++c)
+      for (std::size_t c = 0; c < layout_.states; ++c) {
         points.states(first + i, c) = result.states[c];
+      }
     } else if (summary.failed++ == 0 || first + i < summary.first_failed) {
       summary.first_failed = first + i;
       summary.status = result.status;

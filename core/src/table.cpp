@@ -39,8 +39,9 @@ char find_separator(std::string_view text) {
     }
     // A tab beside a semicolon, or beside a comma between words, is only padding.
     has[0] = has[0] && !has[1] && line.find(",\t") == std::string_view::npos;
-    for (std::size_t k = 0; k < has.size(); ++k)
+    for (std::size_t k = 0; k < has.size(); ++k) {
       lines_with[k] += has[k] && (k < 2 || !(has[0] || has[1])) ? 1 : 0;
+    }
     ++lines;
   }
   const auto* most = std::ranges::max_element(lines_with);
@@ -113,7 +114,9 @@ class Table::Scanner {
     const std::size_t first_line = line_;
     for (std::size_t end = at_++; !done(); text_[end++] = text_[at_++]) {
       if (text_[at_] == '\n') ++line_;
-      if (text_[at_] == '"' && (++at_, done() || text_[at_] != '"')) return end;
+      if (text_[at_] != '"') continue;
+      ++at_;
+      if (done() || text_[at_] != '"') return end;
     }
     throw InputError(fmt::format("{}:{}: A quote is never closed. Close it, or remove it.",
                                  table_.file_, first_line));

@@ -65,8 +65,9 @@ std::string listing(std::span<const std::string> names) {
 }
 
 std::string suggestion(std::string_view name, std::span<const std::string> candidates) {
-  if (const auto match = closest(name, candidates))
+  if (const auto match = closest(name, candidates)) {
     return fmt::format("Did you mean '{}'?", *match);
+  }
   if (candidates.empty()) return "There are none to choose from.";
   return fmt::format("Choose from {}.", listing(candidates));
 }

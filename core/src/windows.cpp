@@ -59,8 +59,9 @@ Experiment window_at(const Experiment& run, std::size_t row, const Trajectory& p
   const auto beyond =
       std::ranges::lower_bound(run.times, start + window * (1 - 1e-9)) - run.times.begin();
   const std::size_t count = std::min(run.times.size(), static_cast<std::size_t>(beyond) + 1) - row;
-  for (const double t : std::span(run.times).subspan(row, count))
+  for (const double t : std::span(run.times).subspan(row, count)) {
     part.times.push_back(t - start + t0);
+  }
   for (const auto& [observable, values] : run.measurements) {
     const auto some = std::span(values).subspan(row, count);
     part.measurements.push_back({observable, {some.begin(), some.end()}});
@@ -135,8 +136,9 @@ std::string cases_as_csv(const System& system, std::span<const Case> cases) {
     begin_row(cases[c].t0);
     for (std::size_t i = 0; i < signature.inputs.size(); ++i) table.cell(not_a_number);
     for (const auto& x : cases[c].initial) table.cell(x.value_or(not_a_number));
-    for (std::size_t i = cases[c].initial.size(); i < signature.states.size(); ++i)
+    for (std::size_t i = cases[c].initial.size(); i < signature.states.size(); ++i) {
       table.cell(not_a_number);
+    }
     for (const double x : cases[c].parameters) table.cell(x);
     table.end_row();
     for (std::size_t i = 0; i < signature.inputs.size(); ++i) {

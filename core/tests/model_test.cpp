@@ -120,8 +120,9 @@ TEST(CaseSampler, DrawsAPeriodicFieldWithItsSpectrum) {
   for (const Case& c : CaseSampler(model.system, *model.domain).draw(2000, 1)) {
     for (std::size_t wave = 0; wave < power.size(); ++wave) {
       double part = 0;
-      for (std::size_t i = 0; i < 100; ++i)
+      for (std::size_t i = 0; i < 100; ++i) {
         part += *c.initial[i] * std::cos(0.02 * M_PI * static_cast<double>(wave * i)) / 50;
+      }
       power[wave] += part * part / 2000;
     }
   }
@@ -136,8 +137,9 @@ TEST(Input, KeepsItsJumpsWhenClippedAndMoved) {
   for (const Interpolation rule : {Interpolation::linear, Interpolation::hold}) {
     const Input whole({0, 1, 1, 3, 4}, {0, 2, 5, 1, 7}, rule);
     const Input part = clipped(whole, 0.5, 5, 10);
-    for (const double t : {0.5, 0.75, 1.0, 2.0, 3.5, 5.0})
+    for (const double t : {0.5, 0.75, 1.0, 2.0, 3.5, 5.0}) {
       EXPECT_NEAR(part(t + 10), whole(t), 1e-13);
+    }
   }
 }
 

@@ -34,8 +34,9 @@ Eigen::VectorXd draw_start(const FitProblem& problem, const Eigen::VectorXd& cen
     } else {
       z[i] *= std::exp(move);
     }
-    if (z[i] < low || z[i] > high)
+    if (z[i] < low || z[i] > high) {
       z[i] = std::lerp(centre[i], z[i] < low ? low : high, random.uniform());
+    }
   }
   return z;
 }

@@ -28,8 +28,9 @@ struct Regularizer {
   bool operator()(T const* const* u, T* residuals) const {
     for (Eigen::Index i = 0; i < penalty.rows(); ++i) {
       T sum(0);
-      for (Penalty::InnerIterator entry(penalty, i); entry; ++entry)
+      for (Penalty::InnerIterator entry(penalty, i); entry; ++entry) {
         sum += entry.value() * u[0][entry.col()];
+      }
       *residuals++ = std::sqrt(strength) * sum;
     }
     for (Eigen::Index i = 0; wall > 0 && i < penalty.cols(); ++i) {
@@ -163,8 +164,9 @@ class Inverter {
   // A sum of squared residuals that is lost in a solver's own error.
   [[nodiscard]] double floor() const {
     double signal = 0;
-    for (const Measurement& x : weighting_.measurements)
+    for (const Measurement& x : weighting_.measurements) {
       signal += std::pow(x.weight * (x.log_scale ? 1 : x.value), 2);
+    }
     return 1e-11 * signal;
   }
 
@@ -258,8 +260,9 @@ class Inverter {
     double squares = 0;
     for (const ResidualSums& x : sums) {
       squares += x.squares;
-      if (x.correlation() * std::sqrt(x.count) > 2)
+      if (x.correlation() * std::sqrt(x.count) > 2) {
         correlation = std::max(correlation, x.correlation());
+      }
     }
     const double variance = std::max(weighting_.stated ? 1.0 : 0.0, smoothing_->variance(strength));
     // A strength that the data chose is itself uncertain.
@@ -276,10 +279,11 @@ class Inverter {
     result.freedom = smoothing_->freedom(strength);
     result.rms_residual = std::sqrt(squares / count);
 
-    if (!result.converged)
+    if (!result.converged) {
       result.warnings.emplace_back(
           "The inversion stopped short of an optimum. Start nearer, with --set " + name_ +
           "=VALUE.");
+    }
     if (known_variance() && at_.residuals.squaredNorm() > 4 * count) {
       result.warnings.emplace_back(
           "The residuals are over twice the stated sigma. Check it, the bounds and the model.");
@@ -335,8 +339,9 @@ Inversion invert(Solver& solver, const Experiment& experiment, std::size_t unkno
   Inverter inverter(solver.system(), experiment, unknown, noise, options);
   const Status scouted = options.scout != nullptr ? inverter.run(*options.scout).status : Status{};
   Inversion result = inverter.run(solver);
-  if (!scouted.ok())
+  if (!scouted.ok()) {
     result.warnings.push_back("The faster solver was of no help. " + scouted.message);
+  }
   return result;
 }
 

@@ -67,11 +67,13 @@ std::size_t minimize(std::span<const std::unique_ptr<ceres::CostFunction>> costs
   Watch watch;
   watch.should_stop = how.should_stop;
   std::vector<double*> blocks;
-  for (const int size : costs[0]->parameter_block_sizes())
+  for (const int size : costs[0]->parameter_block_sizes()) {
     blocks.push_back(z.data() + blocks.size() * size);
+  }
   ceres::Problem problem;
-  for (const auto& cost : costs)
+  for (const auto& cost : costs) {
     problem.AddResidualBlock(new Shielded(*cost, watch.exception), nullptr, blocks);
+  }
   for (std::size_t i = 0; i < how.held.size(); ++i) {
     const auto at = static_cast<Eigen::Index>(i);
     if (how.held[i]) problem.SetParameterBlockConstant(blocks[i]);

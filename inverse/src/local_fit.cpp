@@ -60,8 +60,9 @@ FitProblem::FitProblem(const System& system, std::span<const Experiment> all_exp
   }
   for (const Experiment& experiment : all_experiments) {
     Run run{&experiment, measurements_of(experiment, system, noise)};
-    for (const Measurement& x : run.measurements)
+    for (const Measurement& x : run.measurements) {
       signal += std::pow(x.weight * (x.log_scale ? 1 : x.value), 2);
+    }
     if (!run.measurements.empty()) runs.push_back(std::move(run));
   }
   if (all_experiments.empty()) throw InputError("There are no experiments to fit. Give some.");

@@ -150,8 +150,9 @@ std::optional<Linearization> linearize(std::span<const std::unique_ptr<ceres::Co
       variables.push_back(z.data() + variables.size() * sizes[0]);
       jacobians.push_back(block.data());
     }
-    if (!cost->Evaluate(variables.data(), &result.residuals[rows], jacobians.data()))
+    if (!cost->Evaluate(variables.data(), &result.residuals[rows], jacobians.data())) {
       return std::nullopt;
+    }
     Eigen::Index column = 0;
     for (const Block& block : blocks) {
       result.jacobian.block(rows, column, block.rows(), block.cols()) = block;

@@ -66,8 +66,9 @@ void warn(const Optimum& point, const Directions& directions, double correlation
   std::vector<std::string> bounded;
   std::vector<std::string> undetermined;
   for (std::size_t i = 0; i < point.held.size(); ++i) {
-    if (!directions.determined[i])
+    if (!directions.determined[i]) {
       (point.held[i] ? bounded : undetermined).push_back(summary.parameters[i].name);
+    }
   }
   if (!bounded.empty()) {
     summary.warnings.push_back(

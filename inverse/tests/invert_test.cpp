@@ -34,8 +34,9 @@ Recovery recover(const Model& model, Solver& solver, std::size_t count, double n
       const double u = truth.inputs[0](t);
       error += std::pow(found.input(t) - u, 2);
       norm += u * u;
-      if (found.lower(t) <= u && u <= found.upper(t))
+      if (found.lower(t) <= u && u <= found.upper(t)) {
         result.coverage += 0.01 / static_cast<double>(count);
+      }
     }
     errors.push_back(std::sqrt(error / norm));
   }
@@ -139,8 +140,9 @@ TEST(Penalty, IsAnIntegralWhateverTheGrid) {
   for (double& t : knots) t = 5 * t * (1 + t);
   Eigen::VectorXd u(400);
   for (std::size_t order = 1; order <= 3; ++order) {
-    for (Eigen::Index i = 0; i < u.size(); ++i)
+    for (Eigen::Index i = 0; i < u.size(); ++i) {
       u[i] = std::pow(knots[i] / 10, order) / std::tgamma(order + 1);
+    }
     EXPECT_NEAR((roughness_penalty(knots, order) * u).squaredNorm(), 1, 0.01);
   }
 }

@@ -155,8 +155,9 @@ void CvodeLinearSolver::attach_krylov(void* memory, N_Vector like, CvodeCallback
   solver_ = own(SUNLinSol_SPGMR(like, preconditioned ? SUN_PREC_LEFT : SUN_PREC_NONE,
                                 krylov_vectors, like->sunctx));
   check(CVodeSetLinearSolver(memory, solver_.get(), nullptr));
-  if (!callbacks.field.system().is_opaque())
+  if (!callbacks.field.system().is_opaque()) {
     check(CVodeSetJacTimes(memory, nullptr, jacobian_times));
+  }
   if (preconditioned) {
     preconditioner_ = std::make_unique<Preconditioner>();
     callbacks.preconditioner = preconditioner_.get();

@@ -65,10 +65,10 @@ Dynamics::Dynamics(const System& system)
   roots.insert(roots.end(), landmarks.begin(), landmarks.end());
   std::vector<NodeId> live;
   for (const NodeId id : graph.reachable(roots)) {
-    const Op op = graph[id].op;
-    const bool is_switch = op == Op::less || op == Op::less_equal || op == Op::floor;
-    if (is_switch && (on_states[id] || on_inputs[id]) && !std::ranges::binary_search(fences, id))
+    if (is_switch(graph[id].op) && (on_states[id] || on_inputs[id]) &&
+        !std::ranges::binary_search(fences, id)) {
       live.push_back(id);
+    }
   }
   if (!live.empty() || !landmarks.empty()) take_out_switches(std::move(live), landmarks);
 }
@@ -76,7 +76,7 @@ Dynamics::Dynamics(const System& system)
 // With each clock written as its anchor plus its rate times the time since.
 std::vector<NodeId> Dynamics::timed_landmarks(const System& system) {
   const std::vector<std::size_t> clocks = find_clocks(system);
-  const std::vector<NodeId> landmarks = find_landmarks(graph, system, clocks);
+  std::vector<NodeId> landmarks = find_landmarks(graph, system, clocks);
   if (landmarks.empty() || clocks.empty()) return landmarks;
   anchors = layout.parameter(0);
   const auto x = [&](std::size_t index) { return Expression(graph, graph.variable(index)); };

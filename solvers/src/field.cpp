@@ -77,16 +77,18 @@ std::span<const double> Field::run(Program& program, double time, double origin,
   }
   x[Layout::time] = time;
   copy_values(s, layout.states, x + Layout::state(0));
-  for (std::size_t i = 0; i < layout.inputs; ++i)
+  for (std::size_t i = 0; i < layout.inputs; ++i) {
     x[layout.input(i)] = input(forcing.pieces()[i], origin, t);
+  }
   return program.evaluator.run();
 }
 
 void Field::rates(double t, const double* s, double* f) {
   ++work.rate_evaluations;
   if (native_) {
-    for (std::size_t i = 0; i < inputs_.size(); ++i)
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
       inputs_[i] = input(forcing.pieces()[i], origin_, t);
+    }
     system_.native_rates()(absolute(t), {s, states()}, parameters_, inputs_, {f, states()});
     return;
   }
@@ -101,8 +103,9 @@ void Field::rates(double t, const double* s, double* f) {
 // Where a held branch has left its domain the step is past a switch, and that part of it will be
 // cut off. Any finite derivatives will do there.
 void Field::forgive_held_branch(double t, const double* s, std::span<double> derivatives) {
-  if (dynamics_.discontinuities == 0 || all_finite(derivatives) || all_finite(run(rates_, t, s)))
+  if (dynamics_.discontinuities == 0 || all_finite(derivatives) || all_finite(run(rates_, t, s))) {
     return;
+  }
   for (double& x : derivatives) x = std::isfinite(x) ? x : 0;
 }
 
@@ -138,8 +141,9 @@ void Field::sensitivity_rates(double t, const double* s, const double* S, double
   const std::size_t count = columns.count;
   if (Derivatives* exact = jacobian()) {
     const std::span<const double> entries = run(exact->program, t, s);
-    for (std::size_t i = 0; i < states(); ++i)
+    for (std::size_t i = 0; i < states(); ++i) {
       chain(exact->pattern, entries, i, t, S, dS + i * count);
+    }
     return forgive_held_branch(t, s, {dS, states() * count});
   }
   column_.resize(states());
@@ -159,8 +163,9 @@ void Field::set_direction(double t, const double* v, std::size_t column) {
   if (column == ColumnMap::none) return;
   double* dp = direction_.data() + layout.states;
   double* du = dp + layout.parameters;
-  for (std::size_t i = 0; i < layout.parameters; ++i)
+  for (std::size_t i = 0; i < layout.parameters; ++i) {
     dp[i] = columns.parameters[i] == column ? 1 : 0;
+  }
   for (std::size_t i = 0; i < layout.inputs; ++i) {
     if (columns.inputs[i] == ColumnMap::none) continue;
     if (column == columns.inputs[i]) du[i] = 1 - weight(i, t);
@@ -202,8 +207,9 @@ void Field::difference(double t, const double* s, double* result) {
   for (std::size_t j = 0; j < point_.size(); ++j) {
     double size = std::abs(point_[j]);
     // A state near zero has the size that its tolerance implies, within what rounding allows.
-    if (j < n)
+    if (j < n) {
       size += std::clamp(tolerance_.atol[j] / tolerance_.rtol, 1e-10 * largest, 1e-2 * largest);
+    }
     if (j >= n + parameters_.size()) {  // An input passes through zero, so its piece sets its size.
       const Input::Piece& piece = forcing.pieces()[j - n - parameters_.size()];
       size = std::max(std::abs(piece.value), std::abs(piece(std::min(piece.end, end_))));

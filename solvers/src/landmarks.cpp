@@ -28,10 +28,10 @@ class Survey {
         motions_[id] = clock ? Motion::straight : Motion::free;
       }
     }
-    for (auto id = order_.rbegin(); id != order_.rend(); ++id) {
-      const Node node = graph[*id];
+    for (std::size_t at = order_.size(); at-- > 0;) {
+      const Node node = graph[order_[at]];
       for (std::size_t k = 0; k < arity(node.op); ++k) {
-        if (sharpened_[*id] || sharpens(node.op, k)) sharpened_[node.slots[k]] = true;
+        if (sharpened_[order_[at]] || sharpens(node.op, k)) sharpened_[node.slots[k]] = true;
       }
     }
   }
@@ -80,8 +80,9 @@ class Survey {
     const auto [a, b, c] = node.slots;
     if (node.op == Op::abs) all.push_back(a);
     if (node.op == Op::min || node.op == Op::max) all.push_back(graph_.apply(Op::subtract, a, b));
-    if ((is_sigmoid(node.op) || node.op == Op::power) && motions_[a] == Motion::straight)
+    if ((is_sigmoid(node.op) || node.op == Op::power) && motions_[a] == Motion::straight) {
       all.push_back(a);
+    }
     if (!sharpened_[id]) return;
     if (node.op == Op::sin) all.push_back(graph_.apply(Op::cos, a));
     if (node.op == Op::cos) all.push_back(graph_.apply(Op::sin, a));

@@ -289,8 +289,9 @@ class Lanes final : public LaneIntegrator {
 
 std::unique_ptr<LaneIntegrator> make_lanes(const Dynamics& dynamics,
                                            const ClassicalOptions& options) {
-  if (options.method == Method::rk4)
+  if (options.method == Method::rk4) {
     return std::make_unique<Lanes<RungeKutta4<lanes>>>(dynamics, options);
+  }
   return std::make_unique<Lanes<DormandPrince<lanes>>>(dynamics, options);
 }
 

@@ -32,8 +32,9 @@ bool Resolution::grows_by_itself(double t, std::span<const double> states) {
     for (const std::size_t i : seeds_) without_[i] = 0;
     field_.rates(t, without_.data(), rates_without_.data());
     if (std::erase_if(seeds_,
-                      [&](std::size_t i) { return !(rates_without_[i] / rates_[i] < 0.5); }) == 0)
+                      [&](std::size_t i) { return !(rates_without_[i] / rates_[i] < 0.5); }) == 0) {
       return true;
+    }
   }
   return false;
 }

@@ -111,19 +111,7 @@ bool Switches::may_change(const Search& search, double a, double b) {
     const Input::Piece& piece = field_.forcing.pieces()[i];
     variables_[layout.input(i)] = {std::min(piece(a), piece(b)), std::max(piece(a), piece(b))};
   }
-  for (const NodeId id : search.group.nodes) {
-    const Node node = dynamics.graph[id];
-    const auto [x, y, z] = node.slots;
-    if (node.operands().empty()) {
-      bounds_[id] =
-          node.op == Op::variable ? variables_[node.variable()] : Interval{node.value, node.value};
-    } else if (node.op == Op::multiply && x == y) {  // A square is never negative.
-      const Interval size = enclose(Op::abs, bounds_[x], {}, {});
-      bounds_[id] = enclose(Op::multiply, size, size, {});
-    } else {
-      bounds_[id] = enclose(node.op, bounds_[x], bounds_[y], bounds_[z]);
-    }
-  }
+  enclose(dynamics.graph, search.group.nodes, variables_, bounds_);
   return std::ranges::any_of(search.group.members, [&](std::size_t i) {
     const Interval value = bounds_[dynamics.switches[i].value];
     return is_stale(i, value.low) || is_stale(i, value.high);

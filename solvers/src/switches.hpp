@@ -1,8 +1,9 @@
 #pragma once
 
+#include <odegraft/core/interval.hpp>
+
 #include <optional>
 
-#include "interval.hpp"
 #include "stepper.hpp"
 
 namespace odegraft {

@@ -23,12 +23,14 @@ Descent::Descent(const System& system, FlowMap& map, const Collocation& nodes,
       parts_(settings.blocks / blocks_per_part, Gradient(map, nodes.size())),
       batch_(settings.blocks) {
   settings_.threads = std::min(thread_count(settings.threads), parts_.size());
-  while (losses_.size() < settings_.threads)
+  while (losses_.size() < settings_.threads) {
     losses_.emplace_back(system, map, nodes, settings.physics);
+  }
   for (const Matrix& layer : map.branch.layers) optimizers_.emplace_back(layer, settings.optimizer);
   if (map.trunk.network) {
-    for (const Matrix& layer : map.trunk.network->layers)
+    for (const Matrix& layer : map.trunk.network->layers) {
       optimizers_.emplace_back(layer, settings.optimizer);
+    }
   }
   map.trunk.evaluate(nodes.times, trunk_);
 }
@@ -54,8 +56,9 @@ double Descent::step(const Pool& pool, Random& random, double rate, double last_
   // The last layer is the costliest, so it starts first.
   parallel_for(layers.size(), settings_.threads, [&](std::size_t task, std::size_t) {
     const std::size_t l = layers.size() - 1 - task;
-    for (std::size_t part = 1; part < parts_.size(); ++part)
+    for (std::size_t part = 1; part < parts_.size(); ++part) {
       add_to(parts_[0].layers[l], parts_[part].layers[l]);
+    }
     optimizers_[l].step(layers[l], parts_[0].layers[l], rate * (task == 0 ? last_share : 1));
   });
   if (map_.trunk.network) update_trunk(rate);
@@ -67,8 +70,9 @@ double Descent::step(const Pool& pool, Random& random, double rate, double last_
 
 void Descent::update_trunk(double rate) {
   Network& network = *map_.trunk.network;
-  for (std::size_t part = 1; part < parts_.size(); ++part)
+  for (std::size_t part = 1; part < parts_.size(); ++part) {
     add_to(parts_[0].trunk, parts_[part].trunk);
+  }
   std::vector<Matrix> gradient;
   gradient.reserve(network.layers.size());
   for (const Matrix& layer : network.layers) gradient.emplace_back(layer.rows(), layer.columns());

@@ -1,7 +1,5 @@
 #include "design.hpp"
 
-#include <odegraft/core/error.hpp>
-
 #include <cmath>
 #include <numeric>
 
@@ -142,6 +140,24 @@ double design_mixing(FlowMap& map, const Examples& examples, const Collocation& 
   return components.remainder / std::sqrt(static_cast<double>(map.sizes.size()));
 }
 
+// The share of the inputs' sensor values that the features leave out.
+double unseen_share(const FlowMap& map, std::span<const Start> starts) {
+  const auto energy = [](std::span<const float> x) {
+    return std::inner_product(x.begin(), x.end(), x.begin(), 0.0);
+  };
+  FeatureBlock block(map.encoder, map.window());
+  Matrix features(map.encoder.features(), lanes);
+  double whole = 0;
+  double seen = 0;
+  for (; starts.size() >= lanes; starts = starts.subspan(lanes)) {
+    block.encode(starts.first(lanes), features[0]);
+    for (std::size_t i = 0; i < map.encoder.inputs.size(); ++i)
+      whole += energy(block.sensors(i).all());
+    seen += energy(features.all().subspan(map.encoder.projection.rows() * lanes));
+  }
+  return whole > seen ? std::sqrt(1 - seen / whole) : 0;
+}
+
 }  // namespace
 
 DoubleMatrix reduction_of(const FlowMap& map) {
@@ -157,20 +173,23 @@ DoubleMatrix reduced_change(const Examples& examples, std::size_t i,
          transposed(reduction);
 }
 
-FlowMap resume_flow_map(FlowMap map, ExampleSource& source, const TrainOptions& options) {
+std::optional<FlowMap> resume_flow_map(FlowMap map, ExampleSource& source,
+                                       const TrainOptions& options) {
   const Domain& domain = source.domain();
   if (domain.window != map.window() ||
       !std::ranges::equal(domain.inputs, map.domain.inputs, {}, &InputProcess::sensors,
                           &InputProcess::sensors)) {
-    throw InputError("To resume, keep the window and the sensors as they were; or train afresh.");
+    return std::nullopt;
   }
-  if (map.trunk.clock.knee > 0 && options.teacher != Teacher::physics)
+  if (map.trunk.clock.knee > 0 && options.teacher != Teacher::physics) {
     source.include_later_states();
+  }
   const Examples unsolved = source.draw(encoder_cases, {}, Use::training);
-  for (const Start& start : unsolved.starts()) {
-    if (map.encoder.changed_constant(start) != nullptr) {
-      throw InputError("These cases vary a quantity that the surrogate holds fixed. Train afresh.");
-    }
+  constexpr double most_unseen = 3e-3;
+  const std::vector<Start> starts = unsolved.starts();
+  if (unseen_share(map, starts) > most_unseen) return std::nullopt;
+  for (const Start& start : starts) {
+    if (map.encoder.changed_constant(start) != nullptr) return std::nullopt;
     map.encoder.admit(start);
   }
   map.domain = domain;

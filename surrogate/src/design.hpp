@@ -12,8 +12,10 @@ namespace odegraft {
 /// target error. The branch starts as zero, with no hidden layers.
 FlowMap design_flow_map(ExampleSource& source, const TrainOptions& options);
 
-/// An earlier map, with its limits widened to take in the source's cases.
-FlowMap resume_flow_map(FlowMap map, ExampleSource& source, const TrainOptions& options);
+/// An earlier map, with its limits widened to take in the source's cases. Unset if its features
+/// cannot describe them.
+std::optional<FlowMap> resume_flow_map(FlowMap map, ExampleSource& source,
+                                       const TrainOptions& options);
 
 /// [mode][state]: the left inverse of the map's basis, with states weighted by their sizes.
 DoubleMatrix reduction_of(const FlowMap& map);

@@ -109,8 +109,9 @@ void FeatureBlock::extend(std::size_t i, std::size_t known, std::size_t first_la
   for (std::size_t k = known; k < values.rows(); ++k) {
     for (std::size_t l = first_lane; l < first_lane + lane_count; ++l) {
       double sum = 0;
-      for (std::size_t j = 0; j < known; ++j)
+      for (std::size_t j = 0; j < known; ++j) {
         sum += double{extension.weights[k - known][j]} * values[j][l];
+      }
       values[k][l] = static_cast<float>(sum);
     }
   }
@@ -163,8 +164,9 @@ void FeatureBlock::differentiate(const Start& start, const Problem& problem,
       for (std::size_t k = first; k < first + count; ++k) add(quantities_[q], k, slope * row[k]);
     }
     for (std::size_t k = 0; k < wanted.parameters.size(); ++k) {
-      if (variable == 1 + n + wanted.parameters[k])
+      if (variable == 1 + n + wanted.parameters[k]) {
         add(quantities_[q], wanted.states.size() + k, slope);
+      }
     }
   }
   for (Matrix& values : sensors_) std::ranges::fill(values.all(), 0);

@@ -40,8 +40,9 @@ Vector solve(const SparseRows& factors, Vector x) {
     for (auto e = factors[i].begin(); e->first < i; ++e) x[i] -= e->second * x[e->first];
   }
   for (std::size_t i = factors.size(); i-- > 0;) {
-    for (auto e = factors[i].upper_bound(i); e != factors[i].end(); ++e)
+    for (auto e = factors[i].upper_bound(i); e != factors[i].end(); ++e) {
       x[i] -= e->second * x[e->first];
+    }
     x[i] *= factors[i].at(i);
   }
   return x;
@@ -147,8 +148,9 @@ Tape ErrorStep::compile(std::span<const double> sizes) const {
 
   const SparseRows filter = filter_for(std::move(jacobian), h);
   Vector errors(n);
-  for (std::size_t i = 0; i < n; ++i)
+  for (std::size_t i = 0; i < n; ++i) {
     errors[i] = x(at_.errors + i) + h * (x(at_.slopes + i) - rates[i]);
+  }
   errors = solve(filter, errors);
   for (Vector& swing : swings) swing = solve(filter, swing);
 

@@ -21,8 +21,9 @@ double cost_of(const Trajectory& solution, const Case& problem, const System& sy
   const auto steps = static_cast<double>(solution.work.steps);
   const auto rates = static_cast<double>(solution.work.rate_evaluations);
   double values = static_cast<double>(solution.states.size()) + 200;
-  for (const Input& input : problem.inputs)
+  for (const Input& input : problem.inputs) {
     values += 12 * static_cast<double>(input.values().size());
+  }
   const bool in_lanes = solution.work.jacobians == 0 && !system.is_opaque();
   return 2 * values * cost::scalar_operation +
          (in_lanes ? rates * (formulas + 8 * n) * cost::lane_operation / 2
@@ -66,8 +67,9 @@ ExampleSource::ExampleSource(Solver& classical, const Domain& domain, std::uint6
 void ExampleSource::include_later_states() {
   constexpr std::size_t samples = 64;
   if (only_records_ || records_teach_ || !domain_.inputs.empty() || domain_.start ||
-      domain_.states.empty())
+      domain_.states.empty()) {
     return;
+  }
   later_.emplace(classical_, domain_, draw_cases(samples, Use::testing));
 }
 
@@ -77,14 +79,16 @@ std::vector<Case> ExampleSource::draw_cases(std::size_t count, Use use) {
     for (std::size_t i = block * lanes; i < std::min(count, (block + 1) * lanes); ++i) {
       Random random(seed_, drawn_ + i);
       cases[i] = sampler_.draw(random, use == Use::training && i % 2 == 1);
-      if (recorded_ && (only_records_ || i % 3 == 0))
+      if (recorded_ && (only_records_ || i % 3 == 0)) {
         cases[i] = recorded_->draw(random, use, cases[i]);
+      }
     }
   });
   drawn_ += count;
   if (later_ && use == Use::training) {
-    for (const Trajectory& path : later_->age(std::span(cases).first(count / 2)))
+    for (const Trajectory& path : later_->age(std::span(cases).first(count / 2))) {
       cost_ += cost_of(path, cases[0], system());
+    }
     // Each block of lanes should hold both kinds.
     for (std::size_t i = 0; i < count / 2; i += 2) std::swap(cases[i], cases[count - 1 - i]);
   }
@@ -103,6 +107,19 @@ Examples ExampleSource::from_records(std::size_t count, std::span<const double> 
   return examples;
 }
 
+std::vector<std::string> ExampleSource::warnings() const {
+  std::vector<std::string> all;
+  if (failures_ > 0) {
+    all.push_back(
+        fmt::format("{} cases could not be solved, and were left out. {}", failures_, failure_));
+  }
+  if (recorded_ && !recorded_->holds_some_out()) {
+    all.emplace_back(
+        "The table has too few windows to hold any out, so the error on it is optimistic.");
+  }
+  return all;
+}
+
 Examples ExampleSource::draw(std::size_t count, std::span<const double> offsets, Use use) {
   std::vector<double> times{0};
   times.insert(times.end(), offsets.begin(), offsets.end());
@@ -112,11 +129,12 @@ Examples ExampleSource::draw(std::size_t count, std::span<const double> offsets,
   solve_from_start(classical_, cases, times, solutions);
 
   Examples examples;
-  std::string failure;
+
   for (std::size_t i = 0; i < count; ++i) {
     cost_ += cost_of(solutions[i], cases[i], system());
     if (!solutions[i].status.ok()) {
-      failure = solutions[i].status.message;
+      failure_ = solutions[i].status.message;
+      ++failures_;
       continue;
     }
     examples.cases.push_back(std::move(cases[i]));
@@ -126,7 +144,7 @@ Examples ExampleSource::draw(std::size_t count, std::span<const double> offsets,
     throw InputError(
         fmt::format("The equations cannot be solved for {} of {} cases in the "
                     "surrogate's domain. {} Narrow the ranges, or shorten the window.",
-                    count - examples.size(), count, failure));
+                    count - examples.size(), count, failure_));
   }
   return examples;
 }

@@ -43,6 +43,7 @@ class ExampleSource {
   [[nodiscard]] const System& system() const { return classical_.system(); }
   [[nodiscard]] const Domain& domain() const { return domain_; }
   [[nodiscard]] std::size_t threads() const { return classical_.threads(); }
+  [[nodiscard]] std::vector<std::string> warnings() const;
   /// In the unit of cost.hpp.
   [[nodiscard]] double cost() const { return cost_; }
 
@@ -60,6 +61,8 @@ class ExampleSource {
   std::optional<LaterStates> later_;
   std::uint64_t drawn_ = 0;
   double cost_ = 0;
+  std::size_t failures_ = 0;
+  std::string failure_;
 };
 
 }  // namespace odegraft

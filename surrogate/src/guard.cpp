@@ -32,11 +32,21 @@ struct Moments {
   }
 };
 
+// Cells that match a held input's intervals see its steps exactly, and not as roughness.
+std::size_t held_intervals(const FlowMap& map) {
+  constexpr std::size_t most = 400;
+  std::size_t count = 0;
+  for (const Encoder::Sensors& input : map.encoder.inputs) {
+    if (input.interpolation == Interpolation::hold) count = std::max(count, input.count() - 1);
+  }
+  return std::min(count, most);
+}
+
+// The error wiggles about as often as the last trunk function does.
 std::size_t cell_count(const FlowMap& map) {
-  constexpr std::size_t least = 8;
-  constexpr std::size_t least_with_inputs = 24;
-  // The error wiggles about as often as the last trunk function does.
-  return std::max(map.trunk.size / 2, map.encoder.inputs.empty() ? least : least_with_inputs);
+  const std::size_t least = map.encoder.inputs.empty() ? 8 : 24;
+  return round_up(std::max(map.trunk.size / 2, least),
+                  std::max<std::size_t>(held_intervals(map), 1));
 }
 
 }  // namespace
@@ -45,6 +55,9 @@ Guard::Guard(const FlowMap& map, const System& system)
     : map_(map),
       layout_(system.layout()),
       step_(system, map.sizes),
+      switches_(system),
+      variables_(layout_.variables()),
+      input_spans_(lanes * layout_.inputs),
       cells_(cell_count(map)),
       edges_(cells_ + 1),
       nodes_(2 * cells_),
@@ -53,14 +66,15 @@ Guard::Guard(const FlowMap& map, const System& system)
       inputs_(layout_.inputs, DoubleMatrix(nodes_.size(), lanes)),
       roughness_(layout_.inputs, DoubleMatrix(cells_, lanes)) {}
 
-// Cells are somewhat narrower at both ends, where polynomials vary fastest.
+// Unless they follow a held input, cells are narrower at both ends, where polynomials vary fastest.
 void Guard::lay_grid(double duration) {
   if (std::exchange(duration_, duration) == duration) return;
   const Clock& clock = map_.trunk.clock;
+  const bool even = held_intervals(map_) > 0 && clock.knee == 0;
   for (std::size_t c = 0; c < cells_; ++c) {
     const double x = static_cast<double>(c) / static_cast<double>(cells_);
     const double crowded = std::pow(std::sin(x * std::numbers::pi / 2), 2);
-    edges_[c] = clock.time(clock.tau(duration) * (x + crowded) / 2);
+    edges_[c] = clock.time(clock.tau(duration) * (even ? x : (x + crowded) / 2));
   }
   edges_.back() = duration;
   for (std::size_t j = 0; j < nodes_.size(); ++j) {
@@ -70,18 +84,23 @@ void Guard::lay_grid(double duration) {
   map_.trunk.evaluate(nodes_, values_, &slopes_);
 }
 
-// Says whether the input keeps to the values seen in training.
+// Says whether the input keeps to the values seen in training, and has no tall spike: moments say
+// too little about what nonlinear rates make of one.
 bool Guard::summarize_input(std::size_t input, const Start& start, std::size_t lane) {
   const Input& u = start.inputs[input];
   Input::Piece piece = u.piece(start.time);
-  double low = piece(start.time);
-  double high = low;
+  const Encoder::Sensors& trained = map_.encoder.inputs[input];
+  const double tallest_spike = 0.03 * (trained.high - trained.low);
+  Interval& whole = input_spans_[lane * layout_.inputs + input] = {infinity, -infinity};
+  bool smooth = true;
   for (std::size_t c = 0; c < cells_; ++c) {
     const double from = start.time + edges_[c];
     const double to = start.time + edges_[c + 1];
     const double stretch = 2 / (to - from);
     const double base = piece(from);  // Subtracted, so that a large mean costs no precision.
     Moments moments;
+    double low = infinity;
+    double high = -infinity;
     for (double t = from; t < to;) {
       if (piece.end <= t) u.advance(piece);
       const double next = std::min(piece.end, to);
@@ -95,8 +114,33 @@ bool Guard::summarize_input(std::size_t input, const Start& start, std::size_t l
     inputs_[input][2 * c][lane] = base + moments.mean - moments.slope * std::numbers::inv_sqrt3;
     inputs_[input][2 * c + 1][lane] = base + moments.mean + moments.slope * std::numbers::inv_sqrt3;
     roughness_[input][c][lane] = moments.roughness();
+    // A step of a held input may fall just inside a cell.
+    const double allowed = tallest_spike * (trained.interpolation == Interpolation::hold ? 3 : 1);
+    smooth &= high - low <= 2 * (std::abs(moments.slope) + std::abs(moments.curve)) + allowed;
+    whole = {std::min(whole.low, low), std::max(whole.high, high)};
   }
-  return low >= map_.encoder.inputs[input].low && high <= map_.encoder.inputs[input].high;
+  return smooth && whole.low >= trained.low && whole.high <= trained.high;
+}
+
+bool Guard::may_switch(const Start& start, std::size_t lane) {
+  constexpr double margin = 0.05;  // For what the states do between the nodes and after the last.
+  variables_[Layout::time] = {start.time, start.time + duration_ * (1 - 1e-12)};
+  for (std::size_t i = 0; i < layout_.states; ++i) {
+    Interval span{start.state[i], start.state[i]};
+    for (std::size_t j = 0; j < nodes_.size(); ++j) {
+      const double x = states_[j * layout_.states + i][lane];
+      span = {std::min(span.low, x), std::max(span.high, x)};
+    }
+    const double slack = margin * (span.high - span.low);
+    variables_[Layout::state(i)] = {span.low - slack, span.high + slack};
+  }
+  for (std::size_t i = 0; i < layout_.parameters; ++i) {
+    variables_[layout_.parameter(i)] = {start.parameters[i], start.parameters[i]};
+  }
+  for (std::size_t i = 0; i < layout_.inputs; ++i) {
+    variables_[layout_.input(i)] = input_spans_[lane * layout_.inputs + i];
+  }
+  return switches_.may_change(variables_);
 }
 
 const std::array<double, lanes>& Guard::estimate(std::span<const Start> starts, double duration,
@@ -106,8 +150,9 @@ const std::array<double, lanes>& Guard::estimate(std::span<const Start> starts, 
     const Start& start = starts[l];
     times_[l] = start.time;
     for (std::size_t i = 0; i < layout_.states; ++i) starts_[i][l] = start.state[i];
-    for (std::size_t i = 0; i < layout_.parameters; ++i)
+    for (std::size_t i = 0; i < layout_.parameters; ++i) {
       step_.parameter(i)[l] = start.parameters[i];
+    }
     bool inside = map_.encoder.within_limits(start);
     for (std::size_t i = 0; i < layout_.inputs; ++i) inside &= summarize_input(i, start, l);
     worst_[l] = inside ? 0 : infinity;
@@ -123,7 +168,10 @@ const std::array<double, lanes>& Guard::estimate(std::span<const Start> starts, 
   });
   block.for_each_change(slopes_, 0, nodes_.size(),
                         [&](std::size_t j, const DoubleMatrix& slopes) { step(j, slopes); });
-  for (std::size_t l = 0; l < starts.size(); ++l) worst_[l] += map_.guard_factor * step_.worst()[l];
+  for (std::size_t l = 0; l < starts.size(); ++l) {
+    worst_[l] += map_.guard_factor * step_.worst()[l];
+    if (switches_.has_switches() && may_switch(starts[l], l)) worst_[l] = infinity;
+  }
   return worst_;
 }
 

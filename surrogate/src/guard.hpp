@@ -4,6 +4,7 @@
 
 #include "error_step.hpp"
 #include "flow_map.hpp"
+#include "switch_watch.hpp"
 
 namespace odegraft {
 
@@ -26,11 +27,15 @@ class Guard {
  private:
   void lay_grid(double duration);
   bool summarize_input(std::size_t input, const Start& start, std::size_t lane);
+  bool may_switch(const Start& start, std::size_t lane);
   void step(std::size_t node, const DoubleMatrix& slopes);
 
   const FlowMap& map_;
   Layout layout_;
   ErrorStep step_;
+  SwitchWatch switches_;
+  std::vector<Interval> variables_;
+  std::vector<Interval> input_spans_;  // [lane][input]
 
   double duration_ = -1;
   std::size_t cells_;

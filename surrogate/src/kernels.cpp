@@ -45,8 +45,9 @@ HWY_INLINE void tile(const Product<T>& x, std::size_t i, std::size_t j) {
     for (std::size_t v = 0; v < Vectors; ++v) from_b[v] = hn::Load(d, b + v * width);
     for (std::size_t r = 0; r < Rows; ++r) {
       const V from_a = hn::Set(d, a[r * row_step]);
-      for (std::size_t v = 0; v < Vectors; ++v)
+      for (std::size_t v = 0; v < Vectors; ++v) {
         sums[r][v] = hn::MulAdd(from_a, from_b[v], sums[r][v]);
+      }
     }
   }
   const std::size_t stride = x.c_stride;
@@ -132,8 +133,9 @@ void transpose(const float* HWY_RESTRICT from, std::size_t rows, std::size_t str
   std::size_t i = 0;
   for (; i + group <= rows; i += group) {
     for (std::size_t j = 0; j < columns; ++j) {
-      for (std::size_t g = 0; g < group; ++g)
+      for (std::size_t g = 0; g < group; ++g) {
         out[j * out_stride + i + g] = from[(i + g) * stride + j];
+      }
     }
   }
   for (; i < rows; ++i) {

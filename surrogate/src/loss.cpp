@@ -102,8 +102,9 @@ double Loss::differentiate_norm(Matrix& errors) const {
     for (std::size_t j = 0; j < width; j += lanes) {
       float* e = errors[q] + j;
       if (end_weight > 0) {
-        for (std::size_t l = 0; l < lanes; ++l)
+        for (std::size_t l = 0; l < lanes; ++l) {
           e[l] *= weight * norms[l] + end_weight / std::sqrt(e[l] * e[l] + smoothing);
+        }
       } else {
         for (std::size_t l = 0; l < lanes; ++l) e[l] *= weight * norms[l];
       }

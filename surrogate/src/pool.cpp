@@ -57,8 +57,9 @@ TrainingBlock Pool::prepare(const Examples& examples, std::span<const Start> sta
     DoubleMatrix reduced(map_.modes(), lanes);
     for (std::size_t q = 0; q < nodes_.size(); ++q) {
       for (std::size_t l = 0; l < lanes; ++l) {
-        for (std::size_t i = 0; i < layout.states; ++i)
+        for (std::size_t i = 0; i < layout.states; ++i) {
           change[i][l] = examples.change(first + l, q, i);
+        }
       }
       apply(reduction_, change[0], reduced[0]);
       std::ranges::copy(reduced.all(), block.labels[q]);

@@ -22,8 +22,9 @@ std::vector<Sample> records_of(const Experiment& window, std::size_t state) {
   for (std::size_t row = 0; series != window.measurements.end() && row < window.times.size();
        ++row) {
     const double time = window.times[row] - window.conditions.t0;
-    if (std::isnan(series->values[row]) || (!samples.empty() && samples.back().time == time))
+    if (std::isnan(series->values[row]) || (!samples.empty() && samples.back().time == time)) {
       continue;
+    }
     samples.push_back({time, series->values[row]});
   }
   return samples;
@@ -36,8 +37,9 @@ double cubic(std::span<const Sample> samples, double t) {
   double sum = 0;
   for (const Sample& own : near) {
     double term = own.value;
-    for (const Sample& other : near)
+    for (const Sample& other : near) {
       term *= &other == &own ? 1 : (t - other.time) / (own.time - other.time);
+    }
     sum += term;
   }
   return sum;
@@ -138,8 +140,9 @@ void RecordedCases::check_labels(const System& system) const {
     for (std::size_t i = 0; i < system.layout().states; ++i) {
       const std::vector<Sample> samples = records_of(window, i);
       if (samples.size() >= cubic_points && samples[0].time == 0 &&
-          samples.back().time >= domain_.window * (1 - 1e-6))
+          samples.back().time >= domain_.window * (1 - 1e-6)) {
         continue;
+      }
       window.reject(
           fmt::format("To learn from records, '{}' needs at least {} values in each window, its "
                       "ends included. Record more, or choose another teacher.",
@@ -154,8 +157,9 @@ Trajectory interpolate_records(const Experiment& window, std::span<const double>
   result.states.resize(offsets.size() * n);
   for (std::size_t i = 0; i < n; ++i) {
     const std::vector<Sample> samples = records_of(window, i);
-    for (std::size_t row = 0; row < offsets.size(); ++row)
+    for (std::size_t row = 0; row < offsets.size(); ++row) {
       result.states[row * n + i] = cubic(samples, offsets[row]);
+    }
   }
   return result;
 }

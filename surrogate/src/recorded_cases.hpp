@@ -18,6 +18,7 @@ class RecordedCases {
   /// The domain must outlive it.
   RecordedCases(Solver& classical, const Domain& domain, std::span<const Experiment> runs);
 
+  [[nodiscard]] bool holds_some_out() const { return training_ < windows_.size(); }
   [[nodiscard]] const Experiment& pick(Random& random, Use use) const;
 
   /// A case like the recorded ones. What the domain has a range for, and the records do not give,

@@ -25,8 +25,9 @@ std::vector<Case> Rejections::cases() const {
   std::vector<Case> sorted = cases_;
   std::ranges::sort(sorted, {}, [](const Case& x) {
     std::vector<double> values;
-    for (const Input& input : x.inputs)
+    for (const Input& input : x.inputs) {
       values.insert(values.end(), input.values().begin(), input.values().end());
+    }
     return std::tuple(x.t0, x.initial, x.parameters, values);
   });
   return sorted;

@@ -15,8 +15,9 @@ Tape adjoint_tape(const System& system) {
   const Layout& layout = system.layout();
   Graph graph = system.equations().graph;
   std::vector<NodeId> weights(layout.states);
-  for (std::size_t i = 0; i < weights.size(); ++i)
+  for (std::size_t i = 0; i < weights.size(); ++i) {
     weights[i] = graph.variable(layout.variables() + i);
+  }
   const auto products = vector_jacobian_product(graph, system.equations().rates, weights,
                                                 Layout::state(0), layout.states);
   return {graph, products, layout.variables() + layout.states, layout.fixed()};
@@ -64,8 +65,9 @@ void Residual::begin(LaneEvaluator& tape, const TrainingBlock& block) const {
 
 void Residual::load(LaneEvaluator& tape, const TrainingBlock& block, std::size_t node) const {
   double* time = tape.variable(Layout::time);
-  for (std::size_t l = 0; l < lanes; ++l)
+  for (std::size_t l = 0; l < lanes; ++l) {
     time[l] = block.start[Layout::time][l] + nodes_.times[node];
+  }
   std::copy_n(states_[node * layout_.states], layout_.states * lanes,
               tape.variable(Layout::state(0)));
   for (std::size_t i = 0; i < layout_.inputs; ++i) {

@@ -54,7 +54,7 @@ std::string checksum(const TensorFile& file) {
     crc.process_bytes(text.c_str(), text.size() + 1);
   };
   for (const auto& [key, value] : file.metadata) {
-    if (key != "checksum") add(key + "=" + value);
+    if (key != "checksum") add(fmt::format("{}={}", key, value));
   }
   for_each_tensor(file, [&](const std::string& name, const char*, const auto& matrix) {
     add(fmt::format("{}[{},{}]", name, matrix.rows(), matrix.columns()));

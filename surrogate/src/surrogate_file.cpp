@@ -62,8 +62,9 @@ void for_each_matrix(Map& map, const Visit& visit) {
 
 Network blank_network(const TensorFile& file, std::string_view name) {
   Network network;
-  while (file.floats.contains(fmt::format("{}.{}", name, network.layers.size())))
+  while (file.floats.contains(fmt::format("{}.{}", name, network.layers.size()))) {
     network.layers.emplace_back();
+  }
   return network;
 }
 
@@ -136,8 +137,9 @@ Surrogate Surrogate::load(const std::filesystem::path& path, const System& syste
                       "in a model called '{}'. Train one for this model.",
                       path.string(), map->model));
     }
-    if (!is_consistent(*map, system.layout()))
+    if (!is_consistent(*map, system.layout())) {
       throw std::runtime_error("its parts do not fit together");
+    }
     check(map->domain, system);
     return Surrogate(std::move(map));
   } catch (const InputError&) {

@@ -65,8 +65,9 @@ std::size_t least_useful_width(const FlowMap& map) {
   std::size_t width = 0;
   for (const Round& round : ladder) {
     if (mixing_per_square_width * round.width * round.width <=
-        map.mixing.rows() * map.mixing.columns())
+        map.mixing.rows() * map.mixing.columns()) {
       width = round.width;
+    }
   }
   return map.trunk.network ? 0 : width;
 }
@@ -93,13 +94,11 @@ class Trainer {
                                : options.seed,
                 options.runs, options.teacher == Teacher::records),
         random_(options.seed),
-        map_(options.resume ? resume_flow_map(options.resume->map(), source_, options)
-                            : design_flow_map(source_, options)),
+        map_(first_map()),
         teacher_(options.teacher),
         nodes_(map_.trunk.clock, nodes_for(map_.trunk.size)),
         pool_(source_, map_, nodes_, teacher_ != Teacher::physics, uses_residual(teacher_)),
         held_out_(source_) {
-    if (options.trunk == TrunkKind::learned && !options.resume) add_trunk_network();
     map_.accuracy = held_out_.measure(map_);
     best_ = map_;
   }
@@ -112,25 +111,55 @@ class Trainer {
     best_.guard_factor = 1;
     best_.guard_factor = held_out_.guard_factor(best_);
     best_.training_cost += spent();
+    warn();
     return {Surrogate(std::make_shared<FlowMap>(std::move(best_))),
             *ending_,
             teacher_,
             steps_,
             elapsed(),
-            std::move(history_)};
+            std::move(history_),
+            std::move(warnings_)};
   }
 
  private:
-  void add_trunk_network() {
-    Network network = Network::make(1, options_.width.value_or(ladder[2].width), options_.depth,
-                                    map_.trunk.size, random_);
+  FlowMap first_map() {
+    if (options_.resume) {
+      if (auto resumed = resume_flow_map(options_.resume->map(), source_, options_))
+        return std::move(*resumed);
+      warnings_.emplace_back(
+          "The earlier network cannot describe these cases, so training began afresh.");
+    }
+    FlowMap map = design_flow_map(source_, options_);
+    if (options_.trunk == TrunkKind::learned)
+      map.trunk.network = make_trunk_network(map.trunk.size);
+    return map;
+  }
+
+  Network make_trunk_network(std::size_t size) {
+    Network network =
+        Network::make(1, options_.width.value_or(ladder[2].width), options_.depth, size, random_);
     Matrix& last = network.layers.back();
     for (std::size_t k = 0; k < last.rows(); ++k) {
       for (float& w : std::span(last[k], last.columns())) {
         w = static_cast<float>(random_.normal() / std::sqrt(last.columns()));
       }
     }
-    map_.trunk.network = std::move(network);
+    return network;
+  }
+
+  void warn() {
+    constexpr double doubtful_factor = 10;
+    for (std::string& warning : source_.warnings()) warnings_.push_back(std::move(warning));
+    if (best_.guard_factor > doubtful_factor) {
+      warnings_.push_back(
+          fmt::format("The guard's estimate fell far short of some held-out errors, so it is "
+                      "multiplied by {:.2g}, and many windows will fall back.",
+                      best_.guard_factor));
+    } else if (best_.accuracy.percentile_99 > default_surrogate_rtol) {
+      warnings_.emplace_back(
+          "At its default tolerance the guard will reject some of this network's "
+          "answers. Train for longer, shorten the window or narrow the ranges.");
+    }
   }
 
   [[nodiscard]] std::size_t first_rung() const {
@@ -147,8 +176,9 @@ class Trainer {
                    options_.width.value_or(std::max(round.width, least_useful_width(map_))));
       // The hidden layers have only to supply what the linear network left over.
       if (map_.branch.depth() == 0) last_share_ = std::clamp(10 * map_.accuracy.mean, 1e-4, 1.0);
-      if (round.width > map_.branch.width())
+      if (round.width > map_.branch.width()) {
         map_.branch = map_.branch.grown(round.width, options_.depth, random_);
+      }
     }
     Descent descent(source_.system(), map_, nodes_,
                     {options_.optimizer, uses_residual(teacher_), round.blocks, source_.threads()});
@@ -212,6 +242,7 @@ class Trainer {
   const TrainOptions& options_;
   ExampleSource source_;
   Random random_;
+  std::vector<std::string> warnings_;
   FlowMap map_;
   Teacher teacher_;
   Collocation nodes_;

@@ -115,6 +115,30 @@ TEST(Guard, LetsNoLargeErrorThroughAndKeepsGoodAnswers) {
   }
 }
 
+TEST(Guard, GivesAWindowWithASwitchToTheClassicalSolver) {
+  const Trained x(scalar_model("if(5.49 < t < 5.5, 50, 0) - x", 1,
+                               "[surrogate]\nwindow = 1\nranges.x = [0, 2]\nranges.t = [0, 1e5]"));
+  const Trajectory result = x.guarded->solve(x.model.system.default_case(), std::array{7.0});
+  EXPECT_EQ(result.work.fallbacks, 1);
+  EXPECT_NEAR(result.states[0], std::exp(-7.0) + 50 * (std::exp(-1.5) - std::exp(-1.51)), 1e-3);
+}
+
+TEST(Guard, TakesHeldInputsButNoTallSpike) {
+  const std::string domain = "[surrogate]\nwindow = 1\ninputs.u = { std = 1, length_scale = 0.2 }";
+  const Trained held(
+      scalar_model("u - x", 0, "[inputs]\nu = { interpolation = \"hold\" }\n" + domain));
+  Work work;
+  for (const Trajectory& result : held.guarded->solve(held.cases(200), std::array{1.0}))
+    work += result.work;
+  EXPECT_LT(work.fallbacks, 4);
+
+  const Trained smooth(example_model("antiderivative"));
+  const Input spike({0, 0.5, 0.500001, 0.500002, 1}, {0, 0, 4, 0, 0});
+  EXPECT_EQ(smooth.guarded->solve(smooth.model.system.default_case({spike}), std::array{1.0})
+                .work.fallbacks,
+            1);
+}
+
 TEST(Guard, WorksOnAnOpaqueStiffSystem) {
   Model model = example_model("robertson");
   Signature signature = model.system.signature();

@@ -51,6 +51,16 @@ TEST(Train, KeepsItsBestWhenCancelledAndCanResume) {
   EXPECT_GT(resumed.summary.surrogate.training_cost(), 1.5);
 }
 
+TEST(Train, BeginsAfreshWhenTheEarlierFeaturesAreTooFew) {
+  Model model = example_model("affine");
+  const Trained smooth(model);
+  model.domain->inputs[0].length_scale = 0.1;
+  const Trained rough(model,
+                      {.target_error = 1e-4, .seconds = 1, .resume = smooth.summary.surrogate});
+  EXPECT_THAT(rough.summary.warnings, testing::Contains(mentions("afresh")));
+  EXPECT_LT(rough.error(), 2e-4);
+}
+
 TEST(Train, OffersTheTextbookDeepONet) {
   const Trained x(
       example_model("antiderivative"),

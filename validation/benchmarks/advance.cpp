@@ -41,8 +41,9 @@ class Contest {
     const auto cvode = std::make_shared<RawCvode>(
         rtol, std::array{rtol * sizes[0], rtol * sizes[1], rtol * sizes[2]});
     return [cvode](std::span<double> y) {
-      for (std::size_t i = 0; i < y.size(); i += 3)
+      for (std::size_t i = 0; i < y.size(); i += 3) {
         std::ranges::copy(cvode->solve({y[i], y[i + 1], y[i + 2]}, 1), &y[i]);
+      }
     };
   }
 

@@ -24,8 +24,9 @@ struct Job {
     network = Network::make(inputs, width, 3, outputs, random);
     Matrix& last = network.layers.back();
     for (Eigen::Index i = 0; i < outputs; ++i) {
-      for (float& w : std::span(last[i], last.columns()))
+      for (float& w : std::span(last[i], last.columns())) {
         w = static_cast<float>(random.normal() / 8);
+      }
     }
   }
 
@@ -41,11 +42,13 @@ std::function<void()> fused(const std::shared_ptr<Job>& job, std::size_t threads
     parallel_for(cases / per_task, passes.size(), [&](std::size_t task, std::size_t thread) {
       Pass& pass = passes[thread];
       for (std::size_t first = task * per_task; first < (task + 1) * per_task; first += lanes) {
-        for (Eigen::Index i = 0; i < inputs; ++i)
+        for (Eigen::Index i = 0; i < inputs; ++i) {
           std::copy_n(&job->x(first, i), lanes, pass.inputs() + i * lanes);
+        }
         pass.forward();
-        for (Eigen::Index i = 0; i < outputs; ++i)
+        for (Eigen::Index i = 0; i < outputs; ++i) {
           std::copy_n(pass.outputs() + i * lanes, lanes, &job->y(first, i));
+        }
       }
     });
   };
@@ -68,8 +71,9 @@ std::function<void()> in_eigen(const std::shared_ptr<Job>& job, Eigen::Index bat
         } else {
           sums.noalias() = h * weights[l].topRows(width);
         }
-        for (Eigen::Index j = 0; j < width; ++j)
+        for (Eigen::Index j = 0; j < width; ++j) {
           h.col(j) = (sums.col(j).array() + weights[l](Eigen::last, j)).tanh();
+        }
       }
       auto y = job->y.middleRows(first, batch);
       y.rowwise() = weights[3].row(width + inputs);
@@ -90,8 +94,9 @@ void add_inference() {
                        const Eigen::MatrixXf ours = job->y;
                        auto work = in_eigen(job, batch);
                        work();
-                       if ((job->y - ours).cwiseAbs().maxCoeff() > 1e-5)
+                       if ((job->y - ours).cwiseAbs().maxCoeff() > 1e-5) {
                          throw std::logic_error("The networks differ.");
+                       }
                        return work;
                      }});
   }

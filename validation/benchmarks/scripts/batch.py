@@ -1,12 +1,11 @@
 """10,000 forced pendulums to t = 1, on all cores: odegraft, Diffrax and CasADi.
 
-Every tool steps on the input's knots, which is the fastest way to solve this accurately. Compilation
-is not timed.
+Every tool steps on the input's knots, which is the fastest way to solve this accurately.
+Compilation is not timed.
 """
 
 import os
 from collections.abc import Iterator
-
 from typing import Any
 
 import casadi
@@ -79,8 +78,8 @@ def with_casadi(inputs: Array, exact: Array) -> Iterator[Result]:
         one = casadi.Function("pendulum", [u], [state], options)
         buffer, work = one.map(len(inputs), "thread", CORES).buffer()
         ends = np.zeros(exact.shape)
-        buffer.set_arg(0, memoryview(inputs))
-        buffer.set_res(0, memoryview(ends))
+        buffer.set_arg(0, inputs.data)
+        buffer.set_res(0, ends.data)
         yield name, best_seconds(work), mean_error(ends, exact)
 
 

@@ -1,6 +1,6 @@
 """How much sooner odegraft reaches the error that DeepXDE has after 120 s, on the same cores.
 
-Both learn the forced pendulum from its equation alone. DeepXDE gets its fastest formulation: aligned
+Both learn the forced pendulum from its equation alone. DeepXDE is set up for speed: aligned
 points, forward-mode derivatives, an exact initial condition, and a decaying learning rate.
 """
 

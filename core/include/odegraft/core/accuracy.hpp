@@ -21,6 +21,7 @@ struct Accuracy {
 };
 
 /// Each state's root mean square over the solved trajectories; 1 for a state that is always 0.
+/// No case counts for more than twice the 90th percentile, so one near a blow-up does not set it.
 std::vector<double> typical_sizes(std::span<const Trajectory> trajectories);
 
 /// One case's error, as Accuracy defines it; infinite if `tested` failed.

@@ -65,8 +65,8 @@ class CaseSampler {
  public:
   CaseSampler(const System& system, Domain domain, std::size_t windows = 1);
 
-  /// `towards_edges` favours the ends of each range and strong inputs, where a network that is
-  /// trained on the plain distribution would be weakest.
+  /// `towards_edges` favours the ends of each range, its low decades, and strong inputs, where a
+  /// network that is trained on the plain distribution would be weakest.
   [[nodiscard]] Case draw(Random& random, bool towards_edges = false) const;
   /// Case i comes from stream i of `seed`.
   [[nodiscard]] std::vector<Case> draw(std::size_t count, std::uint64_t seed) const;

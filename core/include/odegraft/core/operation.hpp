@@ -65,6 +65,11 @@ constexpr bool is_commutative(Op op) {
          op == Op::chain;
 }
 
+/// Whether the result jumps as the operands pass a threshold.
+constexpr bool is_switch(Op op) {
+  return op == Op::less || op == Op::less_equal || op == Op::floor;
+}
+
 inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
 

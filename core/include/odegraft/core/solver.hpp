@@ -103,7 +103,8 @@ class Solver {
              const Sensitivities& wanted, std::span<Trajectory> results);
 
   /// Moves every point from t to t + dt in place, on all threads. A point that fails keeps its
-  /// state. After the first call with as many points, a call that succeeds allocates nothing.
+  /// state. Once each thread's workspace has grown, a call that succeeds allocates nothing, except
+  /// in Odeint's Rosenbrock stepper.
   AdvanceSummary advance(const Points& points, double t, double dt);
 
   /// What a backend implements, and what a solver that wraps another calls.

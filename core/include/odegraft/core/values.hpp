@@ -12,8 +12,9 @@ namespace odegraft {
 inline bool all_finite(std::span<const double> values) {
   constexpr std::uint64_t exponent = 0x7ffULL << 52;
   std::uint64_t carries = 0;
-  for (const double x : values)
+  for (const double x : values) {
     carries |= (std::bit_cast<std::uint64_t>(x) & exponent) + (1ULL << 52);
+  }
   return carries >> 63 == 0;
 }
 

@@ -72,6 +72,7 @@ struct TrainSummary {
   std::size_t steps = 0;
   double seconds = 0;
   std::vector<TrainProgress> history;
+  std::vector<std::string> warnings;
 
   [[nodiscard]] std::string report() const;
 };

@@ -1,4 +1,4 @@
-#include "interval.hpp"
+#include <odegraft/core/interval.hpp>
 
 #include <algorithm>
 #include <initializer_list>
@@ -34,8 +34,6 @@ Interval wave(Op op, Interval a, double crest) {
           holds_periodic(a, crest, 2 * pi) ? 1 : ends.high};
 }
 
-}  // namespace
-
 Interval enclose(Op op, Interval a, Interval b, Interval c) {
   const Interval ends = corners(op, a, b);
   if (op != Op::select && a.low == a.high && b.low == b.high) return ends;
@@ -53,6 +51,25 @@ Interval enclose(Op op, Interval a, Interval b, Interval c) {
       if (!holds(a, 0)) return b;
       return a.low == a.high ? c : hull({b.low, b.high, c.low, c.high});
     default: return ends;
+  }
+}
+
+}  // namespace
+
+void enclose(const Graph& graph, std::span<const NodeId> nodes, std::span<const Interval> variables,
+             std::span<Interval> bounds) {
+  for (const NodeId id : nodes) {
+    const Node node = graph[id];
+    const auto [x, y, z] = node.slots;
+    if (node.operands().empty()) {
+      bounds[id] =
+          node.op == Op::variable ? variables[node.variable()] : Interval{node.value, node.value};
+    } else if (node.op == Op::multiply && x == y) {  // A square is never negative.
+      const Interval size = enclose(Op::abs, bounds[x], {}, {});
+      bounds[id] = enclose(Op::multiply, size, size, {});
+    } else {
+      bounds[id] = enclose(node.op, bounds[x], bounds[y], bounds[z]);
+    }
   }
 }
 

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <odegraft/core/interval.hpp>
+#include <odegraft/core/system.hpp>
+
+#include <algorithm>
+#include <vector>
+
+namespace odegraft {
+
+/// Tells whether a comparison or a floor in the rates may change within a window. A pulse can fall
+/// between any two points at which the defect is taken, so such a window is not the network's.
+class SwitchWatch {
+ public:
+  /// The system must outlive it.
+  explicit SwitchWatch(const System& system) : graph_(system.equations().graph) {
+    for (const NodeId id : graph_.reachable(system.equations().rates)) {
+      if (is_switch(graph_[id].op)) switches_.push_back(id);
+    }
+    nodes_ = graph_.reachable(switches_);
+    bounds_.resize(nodes_.empty() ? 0 : nodes_.back() + 1);
+  }
+
+  [[nodiscard]] bool has_switches() const { return !switches_.empty(); }
+
+  /// With the variables anywhere within their bounds.
+  bool may_change(std::span<const Interval> variables) {
+    enclose(graph_, nodes_, variables, bounds_);
+    return std::ranges::any_of(switches_,
+                               [&](NodeId id) { return bounds_[id].low != bounds_[id].high; });
+  }
+
+ private:
+  const Graph& graph_;
+  std::vector<NodeId> switches_, nodes_;
+  std::vector<Interval> bounds_;
+};
+
+}  // namespace odegraft
