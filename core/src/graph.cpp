@@ -20,11 +20,16 @@ Graph::Graph() : buckets_(16, empty_bucket) {
   constant(1);
 }
 
+// A node is first looked for beside its latest operand, which is likely to be in cache, and only
+// then by its hash.
 NodeId& Graph::bucket(const Node& node) {
+  constexpr std::size_t nearby = 4;
   const auto& [a, b, c] = node.slots;
-  std::size_t at = mix(mix(bits(node.value), std::uint64_t{a} << 32 | b),
-                       std::uint64_t{c} << 8 | static_cast<std::uint64_t>(node.op));
-  for (;; ++at) {
+  const std::size_t home = 2 * (node.op == Op::variable ? node.variable() : std::max({a, b, c}));
+  const std::size_t hash = mix(mix(bits(node.value), std::uint64_t{a} << 32 | b),
+                               std::uint64_t{c} << 8 | static_cast<std::uint64_t>(node.op));
+  for (std::size_t probe = 0;; ++probe) {
+    const std::size_t at = probe < nearby ? home + probe : hash + probe * (hash >> 32 | 1);
     NodeId& id = buckets_[at & (buckets_.size() - 1)];
     if (id == empty_bucket) return id;
     const Node& other = nodes_[id];
