@@ -17,7 +17,7 @@ Collocation::Collocation(const Clock& clock, std::size_t count) {
   integration = transposed(least_squares(transposed(legendre(taus, count)),
                                          transposed(integrated_legendre(taus, count))));
   // Mostly by time, as errors are judged; partly by tau, so that fast starts are not ignored.
-  constexpr double share_by_tau = 0.1;
+  constexpr double share_by_tau = 0.3;
   for (std::size_t q = 0; q < count; ++q) {
     const double pace = clock.pace(taus[q]);
     weights.push_back(integration[count - 1][q] *

@@ -210,7 +210,8 @@ FlowMap design_flow_map(ExampleSource& source, const TrainOptions& options) {
 
   const Collocation nodes(clock.clock, nodes_for(clock.size_for(tolerance)));
   const Examples examples = source.draw(pilot_cases, nodes.times, Use::training);
-  map.sizes = typical_sizes(examples.solutions);
+  map.sizes = typical_sizes(
+      source.draw(pilot_cases / 3, even_times(0, map.domain.window, 21), Use::testing).solutions);
   const Components directions = state_directions(examples, map.sizes, tolerance);
 
   // A rich field cannot be held to the target. Space and time then give up accuracy together,

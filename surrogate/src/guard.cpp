@@ -26,9 +26,14 @@ struct Moments {
     square += share * (value * value + du * du * twelfth);
   }
 
-  // The root mean square of what a parabola leaves out. Two Gauss points feel a parabola's effect.
-  [[nodiscard]] double roughness() const {
-    return std::sqrt(std::max(0.0, square - mean * mean - slope * slope / 3 - curve * curve / 5));
+  // The size of what a parabola leaves out; two Gauss points feel a parabola's effect. It is the
+  // root mean square, or half the largest gap at a knot: a stiff state follows the narrowest spike.
+  [[nodiscard]] double roughness(std::span<const std::array<double, 2>> knots) const {
+    double gap = 0;
+    for (const auto& [x, u] : knots)
+      gap = std::max(gap, std::abs(u - mean - slope * x - curve * (1.5 * x * x - 0.5)));
+    return std::sqrt(
+        std::max(gap * gap / 4, square - mean * mean - slope * slope / 3 - curve * curve / 5));
   }
 };
 
@@ -45,7 +50,7 @@ std::size_t held_intervals(const FlowMap& map) {
 // The error wiggles about as often as the last trunk function does.
 std::size_t cell_count(const FlowMap& map) {
   const std::size_t least = map.encoder.inputs.empty() ? 8 : 24;
-  return round_up(std::max(map.trunk.size / 2, least),
+  return round_up(std::max(map.trunk.size / 3, least),
                   std::max<std::size_t>(held_intervals(map), 1));
 }
 
@@ -99,6 +104,7 @@ bool Guard::summarize_input(std::size_t input, const Start& start, std::size_t l
     const double stretch = 2 / (to - from);
     const double base = piece(from);  // Subtracted, so that a large mean costs no precision.
     Moments moments;
+    knots_.clear();
     double low = infinity;
     double high = -infinity;
     for (double t = from; t < to;) {
@@ -107,13 +113,14 @@ bool Guard::summarize_input(std::size_t input, const Start& start, std::size_t l
       const double left = piece(t);
       const double right = piece(next);
       moments.add((t - from) * stretch - 1, (next - from) * stretch - 1, left - base, right - base);
+      if (t > from) knots_.push_back({(t - from) * stretch - 1, left - base});
       low = std::min({low, left, right});
       high = std::max({high, left, right});
       t = next;
     }
     inputs_[input][2 * c][lane] = base + moments.mean - moments.slope * std::numbers::inv_sqrt3;
     inputs_[input][2 * c + 1][lane] = base + moments.mean + moments.slope * std::numbers::inv_sqrt3;
-    roughness_[input][c][lane] = moments.roughness();
+    roughness_[input][c][lane] = moments.roughness(knots_);
     // A step of a held input may fall just inside a cell.
     const double allowed = tallest_spike * (trained.interpolation == Interpolation::hold ? 3 : 1);
     smooth &= high - low <= 2 * (std::abs(moments.slope) + std::abs(moments.curve)) + allowed;

@@ -35,7 +35,8 @@ class Guard {
   ErrorStep step_;
   SwitchWatch switches_;
   std::vector<Interval> variables_;
-  std::vector<Interval> input_spans_;  // [lane][input]
+  std::vector<std::array<double, 2>> knots_;  // Of one input within one cell.
+  std::vector<Interval> input_spans_;         // [lane][input]
 
   double duration_ = -1;
   std::size_t cells_;

@@ -124,7 +124,7 @@ void Loss::favour_small_changes(const Matrix& labels) {
                                                 [](float x) { return std::abs(x); }) /
                           lanes;
     for (std::size_t l = 0; l < lanes; ++l) {
-      by_z_[end][j + l] *= 0.5F + 0.5F * typical / (std::abs(change[l]) + least_share * typical);
+      by_z_[end][j + l] *= 1 + 0.3F * typical / (std::abs(change[l]) + least_share * typical);
     }
   }
 }

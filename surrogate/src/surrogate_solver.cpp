@@ -238,6 +238,7 @@ class SurrogateSolver final : public Solver {
       Problem& retry = retries_.emplace_back(problems_[p]);
       retry.t0 = window_.start;
       retry.times = window_.times;
+      retry.batched &= map_.trunk.clock.knee == 0;  // Lanes are of no use to a stiff system.
       retry.state = {state(p), n_};
       retry.seed = {sensitivities(p), n_ * columns_};
       reset(retried_[retries_.size() - 1], retry);
