@@ -53,12 +53,12 @@ class Contest {
         {.name = name, .rtol = rtol, .atol = rtol * surrogate_.sizes()[1], .threads = 1}));
   }
 
-  // The loosest tolerance, to a factor of two, that is as accurate as the surrogate.
+  // The loosest tolerance, to 20%, that is as accurate as the surrogate.
   [[nodiscard]] Advance matched(const std::string& name,
                                 const std::function<Advance(double)>& make) const {
     const double target = error(guarded());
-    double rtol = 1e-2;
-    while (error(make(rtol)) > target) rtol /= 2;
+    double rtol = 1e-3;
+    while (error(make(rtol)) > target) rtol /= 1.2;
     remark(fmt::format("Robertson points: mean error {:.1e} guarded, {:.1e} by {} at rtol {:.1e}",
                        target, error(make(rtol)), name, rtol));
     return make(rtol);

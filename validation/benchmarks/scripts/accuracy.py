@@ -46,7 +46,8 @@ PROBLEMS = {
         ),
     ),
     "damped pendulum to t = 100": Problem(
-        "damped_pendulum", 60,
+        "damped_pendulum",
+        60,
         checks=(Check("from [-2, 2]^2", 100, "ranges.angle = [-2, 2]\nranges.speed = [-2, 2]"),),
     ),
     "diffusion-reaction": Problem("diffusion_reaction", 30, PHYSICS),

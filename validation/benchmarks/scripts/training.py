@@ -17,8 +17,10 @@ SECONDS = 120
 
 
 def residuals(t: Any, s: Any, u: Any) -> list[Any]:
-    angle_rate, speed_rate = (dde.grad.jacobian(s, t, i=i, j=0) for i in (0, 1))
-    return [angle_rate[..., 0] - s[..., 1], speed_rate[..., 0] + tf.sin(s[..., 0]) - u]
+    # In forward mode each value comes paired with the function that computes it.
+    rates = [dde.grad.jacobian(s, t, i=i, j=0)[0][..., 0] for i in (0, 1)]
+    angle, speed = s[0][..., 0], s[0][..., 1]
+    return [rates[0] - speed, rates[1] + tf.sin(angle) - tf.cast(u, angle.dtype)]
 
 
 def deepxde_error() -> float:
@@ -26,7 +28,7 @@ def deepxde_error() -> float:
     equation = dde.data.PDE(dde.geometry.TimeDomain(0, 1), residuals, [], num_domain=50)
     inputs = dde.data.GRF(length_scale=LENGTH_SCALE, interp="linear")
     data = dde.data.PDEOperatorCartesianProd(
-        equation, inputs, KNOTS[:, None], 2000, num_test=10, batch_size=100
+        equation, inputs, KNOTS[:, None], 2000, num_test=10, batch_size=50
     )
     network = dde.nn.DeepONetCartesianProd(
         [KNOTS.size, 64, 64, 128],
@@ -43,12 +45,13 @@ def deepxde_error() -> float:
 
     tests = draw_inputs(500)
     exact = solve(tests)
+    points = (tests.astype(np.float32), KNOTS[:, None].astype(np.float32))
     errors, spent = [], 0.0
     while spent < SECONDS:
         start = time.perf_counter()
         model.train(iterations=500, display_every=10**9, verbose=0)
         spent += time.perf_counter() - start
-        errors.append(mean_error(model.predict((tests, KNOTS[:, None])), exact))
+        errors.append(mean_error(model.predict(points), exact))
     print(f"DeepXDE: {500 * len(errors)} steps in {spent:.0f} s, best mean error {min(errors):.2e}")
     return float(np.min(errors))
 
