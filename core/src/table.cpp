@@ -48,6 +48,10 @@ char find_separator(std::string_view text) {
   return *most > 0 ? separators[static_cast<std::size_t>(most - lines_with.data())] : ',';
 }
 
+bool names_time(std::string_view header) {
+  return header == "t" || header == "time" || header == "Time";
+}
+
 std::optional<double> parse_with_comma(std::string_view cell) {
   std::string pointed(cell);
   std::ranges::replace(pointed, ',', '.');
@@ -154,6 +158,10 @@ Table::Table(std::string text, std::string file) : text_(std::move(text)), file_
          (header_.size() > 1 || cells.size() == 1) && (!header_is_comment || is_number(cells[0])));
     if (is_data) {
       add_row(cells, line);
+      continue;
+    }
+    // Below a header that names the time, a row of words gives the units.
+    if (!header_is_comment && header_.size() > 1 && std::ranges::any_of(header_, names_time)) {
       continue;
     }
     header_.clear();

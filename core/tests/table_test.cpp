@@ -22,6 +22,7 @@ TEST(Table, ReadsTheSameNumbersHoweverItWasSaved) {
            "t,u,x\n0,1,\n0.5,2,3.25\n",
            "\xEF\xBB\xBFTime;U;X;\r\n0;1;NA;\r\n0,5;2;3,25;\r\n;;;\r\n",
            "# logged; by hand\rRun 7\r\r\"t\"\t u \tx\tn\r0.5\t2\t3.25\t\"a\"\"\rc\"\r0\t1",
+           "t,u,x\ns,W,K\n0,1,\n0.5,2,3.25\n",
            "# made by NumPy\n# t,u,x\n0,1,nan\n0.5,2,3.25\n",
            "Pipe 2\" test, bench 4\nT;U;X\n0;1\n0,5;2;3,25\n",
            "t,u,x,note\n0,1,,\"\n0.5,2,3.25,\"\n",

@@ -28,8 +28,9 @@ TEST(SolversByName, AdvanceWithoutAllocatingOnceWarm) {
         make_solver(model.system, {.name = name, .surrogate = surrogate, .threads = 1});
     std::array<double, 150> states{};
     const auto count_allocations = [&] {
-      for (std::size_t i = 0; i < states.size(); ++i)
+      for (std::size_t i = 0; i < states.size(); ++i) {
         states[i] = i % 3 == 1 ? 0 : static_cast<double>(i) / 100;
+      }
       const std::size_t before = allocations;
       EXPECT_EQ(solver->advance({50, {states.data(), 3}}, 0, 0.01).failed, 0);
       return allocations - before;

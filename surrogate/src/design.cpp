@@ -151,8 +151,9 @@ double unseen_share(const FlowMap& map, std::span<const Start> starts) {
   double seen = 0;
   for (; starts.size() >= lanes; starts = starts.subspan(lanes)) {
     block.encode(starts.first(lanes), features[0]);
-    for (std::size_t i = 0; i < map.encoder.inputs.size(); ++i)
+    for (std::size_t i = 0; i < map.encoder.inputs.size(); ++i) {
       whole += energy(block.sensors(i).all());
+    }
     seen += energy(features.all().subspan(map.encoder.projection.rows() * lanes));
   }
   return whole > seen ? std::sqrt(1 - seen / whole) : 0;

@@ -30,8 +30,9 @@ struct Moments {
   // root mean square, or half the largest gap at a knot: a stiff state follows the narrowest spike.
   [[nodiscard]] double roughness(std::span<const std::array<double, 2>> knots) const {
     double gap = 0;
-    for (const auto& [x, u] : knots)
+    for (const auto& [x, u] : knots) {
       gap = std::max(gap, std::abs(u - mean - slope * x - curve * (1.5 * x * x - 0.5)));
+    }
     return std::sqrt(
         std::max(gap * gap / 4, square - mean * mean - slope * slope / 3 - curve * curve / 5));
   }

@@ -72,6 +72,12 @@ std::size_t least_useful_width(const FlowMap& map) {
   return map.trunk.network ? 0 : width;
 }
 
+// A resumed run draws other cases than the one before it did.
+std::uint64_t seed_of_cases(const TrainOptions& options) {
+  if (!options.resume) return options.seed;
+  return mix(options.seed, static_cast<std::uint64_t>(1e6 * options.resume->training_cost()));
+}
+
 double peak_rate(const Network& branch, OptimizerKind optimizer) {
   if (branch.depth() == 0) return 3e-2;
   return optimizer == OptimizerKind::soap ? 3e-3 : 1e-3;
@@ -88,16 +94,14 @@ class Trainer {
  public:
   Trainer(Solver& classical, const Domain& domain, const TrainOptions& options)
       : options_(options),
-        source_(classical, domain,
-                options.resume ? mix(options.seed, static_cast<std::uint64_t>(
-                                                       1e6 * options.resume->training_cost()))
-                               : options.seed,
-                options.runs, options.teacher == Teacher::records),
+        source_(classical, domain, seed_of_cases(options), options.runs,
+                options.teacher == Teacher::records),
         random_(options.seed),
         map_(first_map()),
-        teacher_(options.teacher),
+
         nodes_(map_.trunk.clock, nodes_for(map_.trunk.size)),
-        pool_(source_, map_, nodes_, teacher_ != Teacher::physics, uses_residual(teacher_)),
+        pool_(source_, map_, nodes_, options_.teacher != Teacher::physics,
+              uses_residual(options_.teacher)),
         held_out_(source_) {
     map_.accuracy = held_out_.measure(map_);
     best_ = map_;
@@ -114,7 +118,7 @@ class Trainer {
     warn();
     return {Surrogate(std::make_shared<FlowMap>(std::move(best_))),
             *ending_,
-            teacher_,
+            options_.teacher,
             steps_,
             elapsed(),
             std::move(history_),
@@ -124,14 +128,16 @@ class Trainer {
  private:
   FlowMap first_map() {
     if (options_.resume) {
-      if (auto resumed = resume_flow_map(options_.resume->map(), source_, options_))
+      if (auto resumed = resume_flow_map(options_.resume->map(), source_, options_)) {
         return std::move(*resumed);
+      }
       warnings_.emplace_back(
           "The earlier network cannot describe these cases, so training began afresh.");
     }
     FlowMap map = design_flow_map(source_, options_);
-    if (options_.trunk == TrunkKind::learned)
+    if (options_.trunk == TrunkKind::learned) {
       map.trunk.network = make_trunk_network(map.trunk.size);
+    }
     return map;
   }
 
@@ -180,8 +186,9 @@ class Trainer {
         map_.branch = map_.branch.grown(round.width, options_.depth, random_);
       }
     }
-    Descent descent(source_.system(), map_, nodes_,
-                    {options_.optimizer, uses_residual(teacher_), round.blocks, source_.threads()});
+    Descent descent(
+        source_.system(), map_, nodes_,
+        {options_.optimizer, uses_residual(options_.teacher), round.blocks, source_.threads()});
 
     // A round that would leave too little for a longer one takes all that is left.
     double budget = static_cast<double>(round.steps) * descent.cost();
@@ -244,7 +251,7 @@ class Trainer {
   Random random_;
   std::vector<std::string> warnings_;
   FlowMap map_;
-  Teacher teacher_;
+
   Collocation nodes_;
   Pool pool_;
   HeldOut held_out_;

@@ -128,8 +128,9 @@ TEST(Guard, TakesHeldInputsButNoTallSpike) {
   const Trained held(
       scalar_model("u - x", 0, "[inputs]\nu = { interpolation = \"hold\" }\n" + domain));
   Work work;
-  for (const Trajectory& result : held.guarded->solve(held.cases(200), std::array{1.0}))
+  for (const Trajectory& result : held.guarded->solve(held.cases(200), std::array{1.0})) {
     work += result.work;
+  }
   EXPECT_LT(work.fallbacks, 4);
 
   const Trained smooth(example_model("antiderivative"));
