@@ -48,7 +48,7 @@ TEST(Train, KeepsItsBestWhenCancelledAndCanResume) {
   EXPECT_EQ(stopped.summary.surrogate.accuracy().mean, stopped.summary.history.back().error);
   const Trained resumed(reactor(), {.seconds = 1.5, .resume = stopped.summary.surrogate});
   EXPECT_LT(resumed.error(), stopped.error() / 2);
-  EXPECT_GT(resumed.summary.surrogate.training_cost(), 1.5);
+  EXPECT_GT(resumed.summary.surrogate.training_cost(), stopped.summary.surrogate.training_cost());
 }
 
 TEST(Train, BeginsAfreshWhenTheEarlierFeaturesAreTooFew) {
