@@ -4,8 +4,9 @@ odegraft_module(core
     src/graph.cpp src/input.cpp src/model.cpp src/model_calibration.cpp src/model_domain.cpp
     src/parallel.cpp src/random.cpp src/scope.cpp src/session.cpp src/solver.cpp src/system.cpp
     src/table.cpp src/tape.cpp src/tape_lanes.cpp src/text.cpp src/toml_reader.cpp
-    src/interval.cpp src/windows.cpp
-  PRIVATE Boost::headers fmt::fmt hwy::hwy OpenMP::OpenMP_CXX tomlplusplus::tomlplusplus)
+    src/interval.cpp src/spread.cpp src/windows.cpp
+  PRIVATE fmt::fmt hwy::hwy OpenMP::OpenMP_CXX tomlplusplus::tomlplusplus
+  HEADER_ONLY Boost::headers)
 
 odegraft_tests(core
   SOURCES tests/formula_test.cpp tests/model_test.cpp tests/table_test.cpp

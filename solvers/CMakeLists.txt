@@ -7,7 +7,8 @@ odegraft_module(solvers
     src/sundials_vector.cpp src/switches.cpp
   PUBLIC odegraft::core
   # CVODES alone: it has all of CVODE's symbols, and the two must not meet in one program.
-  PRIVATE Boost::headers Eigen3::Eigen fmt::fmt hwy::hwy SUNDIALS::cvodes SUNDIALS::nvecserial)
+  PRIVATE fmt::fmt hwy::hwy SUNDIALS::cvodes SUNDIALS::nvecserial
+  HEADER_ONLY Boost::headers Eigen3::Eigen)
 
 # Boost 1.74's uBLAS does not compile as C++20, and its checks throw on a singular matrix.
 set_source_files_properties(src/rosenbrock_method.cpp PROPERTIES
@@ -15,4 +16,5 @@ set_source_files_properties(src/rosenbrock_method.cpp PROPERTIES
 
 odegraft_tests(solvers
   SOURCES tests/conformance_test.cpp tests/pitfalls_test.cpp tests/stiff_test.cpp
-  LINK odegraft::solvers hwy::hwy nlohmann_json::nlohmann_json SUNDIALS::cvodes)
+  LINK odegraft::solvers odegraft::validation
+       hwy::hwy nlohmann_json::nlohmann_json SUNDIALS::cvodes)

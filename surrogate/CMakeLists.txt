@@ -7,7 +7,8 @@ odegraft_module(surrogate
     src/residual.cpp src/safetensors.cpp src/surrogate_file.cpp
     src/surrogate_solver.cpp src/train.cpp src/trunk.cpp
   PUBLIC odegraft::core
-  PRIVATE Boost::headers Eigen3::Eigen fmt::fmt hwy::hwy nlohmann_json::nlohmann_json)
+  PRIVATE fmt::fmt hwy::hwy
+  HEADER_ONLY Boost::headers Eigen3::Eigen nlohmann_json::nlohmann_json)
 
 odegraft_tests(surrogate
   SOURCES tests/file_test.cpp tests/network_test.cpp tests/solver_test.cpp tests/train_test.cpp

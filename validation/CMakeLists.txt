@@ -1,5 +1,5 @@
 odegraft_module(validation
-  SOURCES src/assessment.cpp src/trial.cpp
+  SOURCES src/assessment.cpp src/conformance.cpp src/trial.cpp
   PUBLIC odegraft::core
   PRIVATE fmt::fmt)
 

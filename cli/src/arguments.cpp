@@ -218,7 +218,8 @@ void add_invert(CLI::App& app, Arguments& x) {
 
 }  // namespace
 
-std::variant<Arguments, Exit> parse_arguments(int count, const char* const* words) {
+std::variant<Arguments, Exit> parse_arguments(int count, const char* const* words,
+                                              const Processes& processes) {
   CLI::App app("Solves ODEs with classical and neural solvers, and calibrates them to data.",
                "odegraft");
   app.set_version_flag("--version", "odegraft " ODEGRAFT_VERSION);
@@ -240,6 +241,7 @@ std::variant<Arguments, Exit> parse_arguments(int count, const char* const* word
     return Exit::bad_input;
   }
   arguments.train.seed = arguments.trial.seed = arguments.fit.seed = arguments.seed;
+  arguments.processes = arguments.train.processes = arguments.trial.processes = &processes;
   return arguments;
 }
 

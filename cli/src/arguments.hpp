@@ -24,6 +24,7 @@ struct Arguments {
   SolverSettings solver;
   std::uint64_t seed = 0;
   bool json = false;
+  const Processes* processes = &Processes::alone();  ///< Only the first writes files.
 
   std::string times, rejected;
 
@@ -43,7 +44,12 @@ struct Arguments {
 };
 
 /// The arguments, or the exit status once help or a complaint has been printed.
-std::variant<Arguments, Exit> parse_arguments(int count, const char* const* words);
+std::variant<Arguments, Exit> parse_arguments(int count, const char* const* words,
+                                              const Processes& processes);
+
+/// The whole program. Every process makes this call, and all get the same status unless one meets
+/// trouble of its own.
+Exit run(int count, const char* const* words, const Processes& processes = Processes::alone());
 
 Exit solve(const Arguments& arguments);
 Exit train(const Arguments& arguments);

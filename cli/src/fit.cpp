@@ -1,5 +1,3 @@
-#include <odegraft/core/file.hpp>
-
 #include "json.hpp"
 
 namespace odegraft::cli {
@@ -27,7 +25,7 @@ Exit fit(const Arguments& arguments) {
   for (const Estimate& estimate : summary.parameters) {
     fitted.parameters[estimate.index] = estimate.value;
   }
-  write_file(arguments.output, fitted_model_text(job.model, fitted, summary.calibration));
+  job.write(arguments.output, fitted_model_text(job.model, fitted, summary.calibration));
   return Exit::done;
 }
 

@@ -12,6 +12,8 @@
 namespace odegraft::cli {
 namespace {
 
+bool silent = false;
+
 std::string_view trimmed(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
   return text.substr(0, text.find_last_not_of(' ') + 1);
@@ -178,18 +180,27 @@ Job::Solvers Job::optimization_solvers() const {
   return {make_solver(model.system, main), make_solver(model.system, scout)};
 }
 
-void Job::deliver(std::string_view result) const {
-  arguments.output.empty() ? print(result) : write_file(arguments.output, result);
+void Job::write(const std::string& path, std::string_view bytes) const {
+  if (writes()) write_file(path, bytes);
 }
 
+void Job::deliver(std::string_view result) const {
+  arguments.output.empty() ? print(result) : write(arguments.output, result);
+}
+
+void silence() { silent = true; }
+
 void print(std::string_view text) {
+  if (silent) return;
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     throw OutputError(
         "Standard output cannot be written: " + std::generic_category().message(errno) + ".");
   }
 }
 
-void note(std::string_view text) { fmt::print(stderr, "{}\n", text); }
+void note(std::string_view text, std::string_view end) {
+  if (!silent) fmt::print(stderr, "{}{}", text, end);
+}
 
 void warn(std::span<const std::string> warnings) {
   for (const std::string& warning : warnings) note("warning: " + warning);

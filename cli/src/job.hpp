@@ -31,6 +31,10 @@ class Job {
   };
   [[nodiscard]] Solvers optimization_solvers() const;
 
+  /// Whole or not at all, and by the first process alone.
+  void write(const std::string& path, std::string_view bytes) const;
+  [[nodiscard]] bool writes() const { return arguments.processes->rank() == 0; }
+
   /// To the file named by --output, else to standard output.
   void deliver(std::string_view result) const;
 
@@ -46,10 +50,12 @@ class Job {
   std::map<std::size_t, double> constant_inputs_;
 };
 
+/// Makes the three that follow print nothing.
+void silence();
 /// To standard output. Throws OutputError if it cannot be written.
 void print(std::string_view text);
-/// A line on standard error.
-void note(std::string_view text);
+/// To standard error.
+void note(std::string_view text, std::string_view end = "\n");
 void warn(std::span<const std::string> warnings);
 
 /// A number in an option's value.

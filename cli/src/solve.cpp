@@ -1,5 +1,4 @@
 #include <odegraft/core/error.hpp>
-#include <odegraft/core/file.hpp>
 #include <odegraft/core/windows.hpp>
 
 #include <fmt/format.h>
@@ -102,7 +101,7 @@ Exit solve(const Arguments& arguments) {
   for (const Experiment& experiment : experiments) experiment.check(system);
   const std::vector<Trajectory> results = solve_all(*make_solver(system, job.solver), experiments);
   if (job.solver.rejections) {
-    write_file(arguments.rejected, cases_as_csv(system, job.solver.rejections->cases()));
+    job.write(arguments.rejected, cases_as_csv(system, job.solver.rejections->cases()));
   }
   Work work;
   Exit status = Exit::done;

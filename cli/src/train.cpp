@@ -24,9 +24,10 @@ class ProgressBar {
     const auto filled = static_cast<int>(x.fraction * cells);
     if (!terminal_ && filled / 2 == shown_) return;
     shown_ = filled / 2;
-    fmt::print(stderr, "{}[{:<{}}] {:3.0f}%  width {:<3}  loss {:.1e}  held-out error {:.1e}{}",
-               terminal_ ? "\r" : "", std::string(filled, '#'), cells, 100 * x.fraction, x.width,
-               x.loss, x.error, terminal_ ? "" : "\n");
+    note(fmt::format("{}[{:<{}}] {:3.0f}%  width {:<3}  loss {:.1e}  held-out error {:.1e}",
+                     terminal_ ? "\r" : "", std::string(filled, '#'), cells, 100 * x.fraction,
+                     x.width, x.loss, x.error),
+         terminal_ ? "" : "\n");
   }
 
   void finish() const {
@@ -58,7 +59,7 @@ Exit train(const Arguments& arguments) {
   const TrainSummary summary =
       odegraft::train(*make_solver(job.model.system, job.solver), job.domain(runs), options);
   bar.finish();
-  summary.surrogate.save(arguments.output);
+  if (job.writes()) summary.surrogate.save(arguments.output);
   note(summary.report());
   warn(summary.warnings);
   if (arguments.json) print(to_json(summary));

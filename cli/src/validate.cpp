@@ -74,9 +74,10 @@ void assess_surrogate(const Job& job, const Trial& trial, Solver& reference, Sol
         job.model.system, {.surrogate = surrogate, .guard = false, .threads = job.solver.threads});
     result.unguarded = trial.score(*bare);
 
-    result.guard =
-        audit_guard(Trial(reference, trial.cases(), surrogate.domain().window), *bare, tested,
-                    surrogate.sizes(), job.solver.rtol.value_or(default_surrogate_rtol));
+    result.guard = audit_guard(Trial(reference, trial.cases(), surrogate.domain().window,
+                                     {.processes = &trial.processes()}),
+                               *bare, tested, surrogate.sizes(),
+                               job.solver.rtol.value_or(default_surrogate_rtol));
   }
   if (result.tested.failures > 0) return;
   result.rival = fastest_at_error(trial, classical_backends(job), result.tested.accuracy.mean);

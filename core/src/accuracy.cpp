@@ -1,4 +1,5 @@
 #include <odegraft/core/accuracy.hpp>
+#include <odegraft/core/spread.hpp>
 
 #include <algorithm>
 #include <numeric>
@@ -39,6 +40,17 @@ double relative_error(const Trajectory& tested, const Trajectory& reference,
   return std::sqrt(error / (norm > 0 ? norm : static_cast<double>(reference.states.size())));
 }
 
+double largest_error(const Trajectory& tested, const Trajectory& reference,
+                     std::span<const double> sizes) {
+  if (!tested.status.ok()) return infinity;
+  double largest = 0;
+  for (std::size_t j = 0; j < reference.states.size(); ++j) {
+    largest = std::max(largest,
+                       std::abs(tested.states[j] - reference.states[j]) / sizes[j % sizes.size()]);
+  }
+  return largest;
+}
+
 Accuracy measure_accuracy(std::span<const Trajectory> tested, std::span<const Trajectory> reference,
                           std::span<const double> sizes) {
   Accuracy accuracy;
@@ -66,7 +78,7 @@ Accuracy measure_accuracy(std::span<const Trajectory> tested, std::span<const Tr
 }
 
 void solve_from_start(Solver& solver, std::span<const Case> cases, std::span<const double> offsets,
-                      std::vector<Trajectory>& results) {
+                      std::vector<Trajectory>& results, const Processes& processes) {
   results.resize(cases.size());
   if (cases.empty()) return;
   const auto times_of = [&](const Case& problem) {
@@ -74,11 +86,22 @@ void solve_from_start(Solver& solver, std::span<const Case> cases, std::span<con
     for (double& t : times) t += problem.t0;
     return times;
   };
-  if (std::ranges::all_of(cases, [&](const Case& x) { return x.t0 == cases[0].t0; })) {
-    return solver.solve(cases, times_of(cases[0]), {}, results);
-  }
-  for_each_in_parallel(solver, cases.size(), [&](Solver& worker, std::size_t i) {
-    worker.solve(cases[i], times_of(cases[i]), {}, results[i]);
+  const bool together =
+      std::ranges::all_of(cases, [&](const Case& x) { return x.t0 == cases[0].t0; });
+  const auto solve_share = [&](std::size_t first, std::size_t count) {
+    if (together) {
+      return solver.solve(cases.subspan(first, count), times_of(cases[0]), {},
+                          std::span(results).subspan(first, count));
+    }
+    for_each_in_parallel(solver, count, [&](Solver& worker, std::size_t i) {
+      worker.solve(cases[first + i], times_of(cases[first + i]), {}, results[first + i]);
+    });
+  };
+  // Each share is a batch if the whole is, so the results do not depend on the processes' number.
+  spread(processes, cases.size(), smallest_batch, solve_share, [&](std::size_t i, Parcel& parcel) {
+    Trajectory& x = results[i];
+    parcel(x.status.outcome, x.status.time, x.status.message, x.work, x.rows, x.reached,
+           x.state_count, x.output_count, x.states, x.outputs);
   });
 }
 

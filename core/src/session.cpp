@@ -115,39 +115,67 @@ void Solver::Session::advance(const Points& points, std::size_t first, std::size
                               double dt) {
   static const Sensitivities none;
   const double end = t + dt;
-  if (slots_.size() < count) slots_.resize(count);
-  if (results_.size() < count) results_.resize(count);
+  gather(points, first, count);
+  const std::size_t n = layout_.states;
   problems_.clear();
-  for (std::size_t i = 0; i < count; ++i) {
-    Slot& slot = slots_[i];
-    slot.state.resize(layout_.states);
-    slot.parameters.resize(layout_.parameters);
-    slot.inputs.resize(layout_.inputs);
-    for (std::size_t c = 0; c < layout_.states; ++c) slot.state[c] = points.states(first + i, c);
-    for (std::size_t c = 0; c < layout_.parameters; ++c) {
-      slot.parameters[c] = points.parameters.data != nullptr
-                               ? points.parameters(first + i, c)
-                               : system_.signature().parameters[c].value;
-    }
-    for (std::size_t c = 0; c < layout_.inputs; ++c) {
-      slot.inputs[c].values()[0] = points.inputs(first + i, c);
-    }
-    problems_.push_back({t, slot.state, slot.parameters, slot.inputs, {&end, 1}, &none});
-    problems_.back().batched = batched;
+  for (std::size_t i = 0; i < members_.size(); ++i) {
+    problems_.push_back(
+        {.t0 = t,
+         .state = std::span(states_).subspan(i * n, n),
+         .parameters = std::span(parameters_).subspan(i * layout_.parameters, layout_.parameters),
+         .inputs = std::span(inputs_).subspan(i * layout_.inputs, layout_.inputs),
+         .times = {&end, 1},
+         .wanted = &none,
+         .batched = batched});
   }
-  integrate(std::span(results_).first(count));
-  for (std::size_t i = 0; i < count; ++i) {
+  integrate(std::span(results_).first(members_.size()));
+  if (points.outcomes != nullptr) std::fill_n(points.outcomes + first, count, Outcome::success);
+  for (std::size_t i = 0; i < members_.size(); ++i) {
     const Trajectory& result = results_[i];
+    const std::size_t point = members_[i];
     summary.work += result.work;
-    if (points.outcomes != nullptr) points.outcomes[first + i] = result.status.outcome;
     if (result.status.ok()) {
-      for (std::size_t c = 0; c < layout_.states; ++c) {
-        points.states(first + i, c) = result.states[c];
-      }
-    } else if (summary.failed++ == 0 || first + i < summary.first_failed) {
-      summary.first_failed = first + i;
+      for (std::size_t c = 0; c < n; ++c) points.states.column(c)[point] = result.states[c];
+      continue;
+    }
+    if (points.outcomes != nullptr) points.outcomes[point] = result.status.outcome;
+    if (summary.failed++ == 0 || point < summary.first_failed) {
+      summary.first_failed = point;
       summary.status = result.status;
     }
+  }
+}
+
+// The storage is sized for all `count` points, so that a changing mask allocates nothing.
+void Solver::Session::gather(const Points& points, std::size_t first, std::size_t count) {
+  if (results_.size() < count) {
+    results_.resize(count);
+    for (Trajectory& result : results_) result.states.reserve(layout_.states);
+    members_.reserve(count);
+    problems_.reserve(count);
+    states_.resize(count * layout_.states);
+    parameters_.resize(count * layout_.parameters);
+    inputs_.resize(count * layout_.inputs);
+  }
+  members_.clear();
+  for (std::size_t point = first; point < first + count; ++point) {
+    if (points.mask == nullptr || points.mask[point] != 0) members_.push_back(point);
+  }
+  const auto copy = [&](const auto& from, const auto& to) {
+    for (std::size_t i = 0; i < members_.size(); ++i) to(i) = from[members_[i]];
+  };
+  for (std::size_t c = 0; c < layout_.states; ++c) {
+    copy(points.states.column(c),
+         [&](auto i) -> double& { return states_[i * layout_.states + c]; });
+  }
+  for (std::size_t c = 0; c < layout_.parameters; ++c) {
+    const Strided<const double> own{&system_.signature().parameters[c].value, 0};
+    copy(points.parameters.empty() ? own : points.parameters.column(c),
+         [&](auto i) -> double& { return parameters_[i * layout_.parameters + c]; });
+  }
+  for (std::size_t c = 0; c < layout_.inputs; ++c) {
+    copy(points.inputs.column(c),
+         [&](auto i) -> double& { return inputs_[i * layout_.inputs + c].values()[0]; });
   }
 }
 

@@ -45,9 +45,10 @@ class Solver::Session {
  private:
   // The storage that one Problem refers to.
   struct Slot {
-    std::vector<double> state, parameters, seed;
-    std::vector<Input> inputs;
+    std::vector<double> state, seed;
   };
+
+  void gather(const Points& points, std::size_t first, std::size_t count);
 
   Problem pose(const Case& given, std::span<const double> times, const Sensitivities& wanted,
                Slot& slot);
@@ -64,6 +65,11 @@ class Solver::Session {
   Formulas outputs_;
   std::vector<Slot> slots_;
   std::vector<Problem> problems_;
+
+  // For advance(): the points that the mask lets through, and their values, point after point.
+  std::vector<std::size_t> members_;
+  std::vector<double> states_, parameters_;
+  std::vector<Input> inputs_;
   std::vector<Trajectory> results_;
 };
 

@@ -16,7 +16,6 @@ namespace {
 // cache and to balance the threads.
 constexpr std::size_t largest_chunk = 256;
 constexpr std::size_t chunks_per_thread = 2;
-constexpr std::size_t smallest_batch = 32;
 
 void check_times(std::span<const double> times) {
   for (std::size_t i = 0; i < times.size(); ++i) {
@@ -112,10 +111,13 @@ AdvanceSummary Solver::advance(const Points& points, double t, double dt) {
         fmt::format("Cannot advance from t = {} by {}. Give a finite step, not negative.", t, dt));
   }
   if (points.count == 0) return {};
-  if (points.states.data == nullptr || (points.count > 1 && points.states.point_stride == 0)) {
-    throw InputError("Points::states needs data, and a point stride that is not 0.");
+  for (std::size_t c = 0; c < system_.layout().states; ++c) {
+    if (points.states.empty() || points.states.column(c).data == nullptr ||
+        (points.count > 1 && points.states.column(c).stride == 0)) {
+      throw InputError("Points::states needs data, and a point stride that is not 0.");
+    }
   }
-  if (system_.layout().inputs > 0 && points.inputs.data == nullptr) {
+  if (system_.layout().inputs > 0 && points.inputs.empty()) {
     throw InputError("The system has inputs. Give their values in Points::inputs.");
   }
   session().summary = {};

@@ -32,7 +32,8 @@ Layout layout_of(const Signature& signature) {
           signature.outputs.size()};
 }
 
-System::System(Signature signature, Equations equations, RateFunction native) {
+System::System(Signature signature, Equations equations, RateFunction native,
+               OperatorTraits traits) {
   const Layout layout = layout_of(signature);
   if (layout.states == 0) throw InputError("A system needs at least one state.");
   if (equations.initial.empty()) {
@@ -45,12 +46,18 @@ System::System(Signature signature, Equations equations, RateFunction native) {
   if (!native || !equations.rates.empty()) {
     check_count("rates", equations.rates.size(), layout.states);
   }
-  data_ = std::make_shared<Data>(
-      Data{std::move(signature), layout, std::move(equations), std::move(native)});
+  data_ = std::make_shared<Data>(Data{std::move(signature), layout, std::move(equations),
+                                      std::move(native), std::move(traits)});
 }
 
-System::System(Signature signature, RateFunction rates)
-    : System(std::move(signature), Equations{}, std::move(rates)) {}
+System::System(Signature signature, RateFunction rates, OperatorTraits traits)
+    : System(std::move(signature), Equations{}, std::move(rates), std::move(traits)) {}
+
+bool System::may_read_time() const {
+  const std::vector<bool> on_time = equations().graph.depends_on(Layout::time, 1);
+  return is_opaque() ||
+         std::ranges::any_of(equations().rates, [&](NodeId id) { return on_time[id]; });
+}
 
 std::uint64_t System::fingerprint() const {
   std::uint64_t hash = equations().graph.fingerprint(equations().rates);

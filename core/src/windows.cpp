@@ -14,12 +14,6 @@ std::optional<double> recorded(const Experiment& run, std::size_t state, std::si
   return series->values[row];
 }
 
-bool may_read_time(const System& system) {
-  const std::vector<bool> on_time = system.equations().graph.depends_on(Layout::time, 1);
-  return system.is_opaque() ||
-         std::ranges::any_of(system.equations().rates, [&](NodeId id) { return on_time[id]; });
-}
-
 // The rows at which a whole window starts.
 std::size_t starts_in(const Experiment& run, double window) {
   if (run.times.empty()) return 0;
@@ -105,7 +99,7 @@ std::vector<Experiment> cut_windows(Solver& solver, std::span<const Experiment> 
                     window));
   }
   const std::size_t stride = (total + most - 1) / most;
-  const bool keep_time = may_read_time(solver.system());
+  const bool keep_time = solver.system().may_read_time();
   std::vector<Experiment> windows;
   for (const Experiment& run : runs) {
     const std::size_t starts = starts_in(run, window);

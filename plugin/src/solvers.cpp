@@ -5,11 +5,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <mutex>
 
 namespace odegraft {
 namespace {
-
-constexpr std::string_view deeponet = "deeponet";
 
 ClassicalOptions classical_options(const SolverSettings& settings, Method method,
                                    std::optional<double> rtol) {
@@ -35,32 +34,67 @@ std::unique_ptr<Solver> make_neural(const System& system, const SolverSettings& 
       settings.rejections);
 }
 
-std::unique_ptr<Solver> make_named(const System& system, const SolverSettings& settings) {
-  if (settings.name == deeponet || (settings.name.empty() && settings.surrogate)) {
-    return make_neural(system, settings);
+class Registry {
+ public:
+  static Registry& instance() {
+    static Registry registry;
+    return registry;
   }
-  const auto* method = settings.name.empty()
-                           ? all_methods.begin()
-                           : std::ranges::find(all_methods, settings.name, name_of);
-  if (method == all_methods.end()) {
-    throw InputError(fmt::format("There is no solver called '{}'. {}", settings.name,
-                                 suggestion(settings.name, solver_names())));
+
+  void add(const std::string& name, SolverFactory factory) {
+    const std::scoped_lock lock(mutex_);
+    if (name.empty() || !factory || std::ranges::count(names_, name) > 0) {
+      throw InputError(
+          fmt::format("Cannot register the solver '{}'. Give a factory, and a name other than {}.",
+                      name, listing(names_)));
+    }
+    names_.push_back(name);
+    factories_.push_back(std::move(factory));
   }
-  return make_classical_solver(system, classical_options(settings, *method, settings.rtol));
-}
+
+  SolverFactory find(const std::string& name) const {
+    const std::scoped_lock lock(mutex_);
+    const auto found = std::ranges::find(names_, name);
+    if (found == names_.end()) {
+      throw InputError(
+          fmt::format("There is no solver called '{}'. {}", name, suggestion(name, names_)));
+    }
+    return factories_[found - names_.begin()];
+  }
+
+  std::vector<std::string> names() const {
+    const std::scoped_lock lock(mutex_);
+    return names_;
+  }
+
+ private:
+  Registry() {
+    for (const Method method : all_methods) {
+      add(std::string(name_of(method)), [method](const System& system, const SolverSettings& x) {
+        return make_classical_solver(system, classical_options(x, method, x.rtol));
+      });
+    }
+    add("deeponet", make_neural);
+  }
+
+  mutable std::mutex mutex_;
+  std::vector<std::string> names_;
+  std::vector<SolverFactory> factories_;
+};
 
 }  // namespace
 
-std::vector<std::string> solver_names() {
-  std::vector<std::string> names;
-  names.reserve(all_methods.size() + 1);
-  for (const Method method : all_methods) names.emplace_back(name_of(method));
-  names.emplace_back(deeponet);
-  return names;
+std::vector<std::string> solver_names() { return Registry::instance().names(); }
+
+void register_solver(const std::string& name, SolverFactory factory) {
+  Registry::instance().add(name, std::move(factory));
 }
 
 std::unique_ptr<Solver> make_solver(const System& system, const SolverSettings& settings) {
-  std::unique_ptr<Solver> solver = make_named(system, settings);
+  const std::string name =
+      !settings.name.empty() ? settings.name : (settings.surrogate ? "deeponet" : "auto");
+  std::unique_ptr<Solver> solver = Registry::instance().find(name)(system, settings);
+  if (!solver) throw InputError(fmt::format("The factory of the solver '{}' made none.", name));
   solver->set_threads(settings.threads);
   return solver;
 }

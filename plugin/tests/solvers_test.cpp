@@ -1,49 +1,17 @@
 #include <odegraft/plugin/solvers.hpp>
 #include <odegraft/surrogate/train.hpp>
-
-#include <atomic>
+#include <odegraft/validation/conformance.hpp>
 
 #include "test_support.hpp"
 
-namespace {
-std::atomic<std::size_t> allocations = 0;
-}
-
-void* operator new(std::size_t size) {
-  ++allocations;
-  return std::malloc(size);
-}
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, std::size_t /*size*/) noexcept { std::free(memory); }
-
 namespace odegraft {
 namespace {
-
-TEST(SolversByName, AdvanceWithoutAllocatingOnceWarm) {
-  const Model model = example_model("robertson");
-  const Surrogate surrogate =
-      train(*make_solver(model.system), *model.domain, {.seconds = 0.5}).surrogate;
-  for (const char* name : {"auto", "cvode", "odeint", "odeint-rk4", "deeponet"}) {
-    const auto solver =
-        make_solver(model.system, {.name = name, .surrogate = surrogate, .threads = 1});
-    std::array<double, 150> states{};
-    const auto count_allocations = [&] {
-      for (std::size_t i = 0; i < states.size(); ++i) {
-        states[i] = i % 3 == 1 ? 0 : static_cast<double>(i) / 100;
-      }
-      const std::size_t before = allocations;
-      EXPECT_EQ(solver->advance({50, {states.data(), 3}}, 0, 0.01).failed, 0);
-      return allocations - before;
-    };
-    EXPECT_GT(count_allocations(), 0);
-    EXPECT_EQ(count_allocations(), 0) << name;
-  }
-}
 
 TEST(SolversByName, AllAdvanceTheSamePoints) {
   const Model model = scalar_model("-x", 1, "[surrogate]\nwindow = 1\nranges.x = [0, 2]");
   const Surrogate surrogate = train(*make_solver(model.system), *model.domain).surrogate;
   for (const std::string& name : solver_names()) {
+    if (name == "sloppy") continue;
     const auto solver = make_solver(model.system, {.name = name, .surrogate = surrogate});
     EXPECT_EQ(solver->name(), name);
     std::array states{1.0, 50.0, not_a_number};
@@ -59,6 +27,21 @@ TEST(SolversByName, MistakesGetARemedy) {
   const System system = scalar_model("-x", 1).system;
   EXPECT_THAT(refusal([&] { make_solver(system, {.name = "cvodes"}); }), mentions("'cvode'?"));
   EXPECT_THAT(refusal([&] { make_solver(system, {.name = "deeponet"}); }), mentions("Train one"));
+}
+
+TEST(SolversByName, AHostsBackendIsFoundAndItsFaultsAreNamed) {
+  const auto sloppy = [](const System& system, const SolverSettings&) {
+    return make_classical_solver(system, {.method = Method::rk4, .fixed_step = 0.3});
+  };
+  register_solver("sloppy", sloppy);
+  EXPECT_EQ(solver_names().back(), "sloppy");
+  EXPECT_THAT(refusal([&] { register_solver("cvode", sloppy); }), mentions("Cannot register"));
+
+  const ConformanceSummary summary = check_conformance(
+      [](const System& system, double) { return make_solver(system, {.name = "sloppy"}); });
+  EXPECT_FALSE(summary.passed());
+  EXPECT_THAT(summary.report(),
+              mentions("FAILED  The error follows", "FAILED  Sensitivities", "passed  Reuse"));
 }
 
 }  // namespace

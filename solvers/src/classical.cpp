@@ -27,6 +27,14 @@ void check(const ClassicalOptions& options, const System& system) {
                     "of the 'odeint' solvers.",
                     name_of(options.method)));
   }
+  const bool needs_matrix = options.method == Method::rosenbrock ||
+                            options.linear_solver == LinearSolver::dense ||
+                            options.linear_solver == LinearSolver::banded;
+  if (system.is_distributed() && needs_matrix) {
+    throw InputError(
+        "The Rosenbrock solver and direct linear solvers need the whole Jacobian, so they cannot "
+        "take a vector that is spread over processes. Use 'auto' or 'cvode'.");
+  }
   if (options.method == Method::rosenbrock && system.layout().states > most_rosenbrock_states) {
     throw InputError(
         fmt::format("The Rosenbrock solver takes at most {} states, and the system has "
@@ -44,9 +52,12 @@ class ClassicalSolver final : public Solver {
 
   void integrate(std::span<const Problem> problems, std::span<Trajectory> results) override {
     if (problems.empty()) return;
+    if (problems[0].columns > 0 && system().is_distributed()) {
+      throw InputError("A system that is spread over processes has no sensitivities.");
+    }
     if (problems[0].batched && problems[0].columns == 0) {
       if (!lanes_) lanes_ = make_lane_integrator(integrator_.dynamics(), options_);
-      if (lanes_) lanes_->integrate(problems, results);
+      if (*lanes_) (*lanes_)->integrate(problems, results);
     }
     for (std::size_t i = 0; i < problems.size(); ++i) {
       if (results[i].reached == results[i].rows) continue;
@@ -64,7 +75,7 @@ class ClassicalSolver final : public Solver {
 
   ClassicalOptions options_;
   Integrator integrator_;
-  std::unique_ptr<LaneIntegrator> lanes_;
+  std::optional<std::unique_ptr<LaneIntegrator>> lanes_;  // Null where lanes are of no use.
 };
 
 }  // namespace

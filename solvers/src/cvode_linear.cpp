@@ -2,6 +2,7 @@
 
 #include <sunlinsol/sunlinsol_band.h>
 #include <sunlinsol/sunlinsol_dense.h>
+#include <sunlinsol/sunlinsol_spfgmr.h>
 #include <sunlinsol/sunlinsol_spgmr.h>
 #include <Eigen/IterativeLinearSolvers>
 
@@ -104,6 +105,16 @@ int precondition(double, N_Vector, N_Vector, N_Vector r, N_Vector z, double, dou
   });
 }
 
+int precondition_by_host(double t, N_Vector y, N_Vector f, N_Vector r, N_Vector z, double gamma,
+                         double, int, void* user_data) {
+  return CvodeCallbacks::guard(user_data, [&](CvodeCallbacks& self) {
+    const Field& field = self.field;
+    const auto all = [&](N_Vector x) { return std::span(data(x), field.states()); };
+    field.system().traits().precondition(field.absolute(t), all(y), all(f), gamma, all(r), all(z));
+    return field.all_are_finite(all(z));
+  });
+}
+
 }  // namespace
 
 LinearSolver choose_linear_solver(Field& field) {
@@ -112,6 +123,9 @@ LinearSolver choose_linear_solver(Field& field) {
   constexpr std::size_t largest_dense_if_sparse = 100;
   constexpr std::size_t largest_dense = 500;
   const std::size_t n = field.states();
+  if (field.system().is_distributed() || field.system().traits().precondition) {
+    return LinearSolver::krylov;
+  }
   if (n <= always_dense) return LinearSolver::dense;
   const Band band = band_of(field);
   const auto width = static_cast<std::size_t>(band.lower + band.upper + 1);
@@ -151,6 +165,12 @@ CvodeLinearSolver::CvodeLinearSolver(void* memory, N_Vector like, LinearSolver k
 
 void CvodeLinearSolver::attach_krylov(void* memory, N_Vector like, CvodeCallbacks& callbacks) {
   constexpr int krylov_vectors = 30;
+  if (callbacks.field.system().traits().precondition) {
+    // From the right, so that a poor one costs iterations and never accuracy.
+    solver_ = own(SUNLinSol_SPFGMR(like, SUN_PREC_RIGHT, krylov_vectors, like->sunctx));
+    check(CVodeSetLinearSolver(memory, solver_.get(), nullptr));
+    return check(CVodeSetPreconditioner(memory, nullptr, precondition_by_host));
+  }
   const bool preconditioned = callbacks.field.jacobian() != nullptr;
   solver_ = own(SUNLinSol_SPGMR(like, preconditioned ? SUN_PREC_LEFT : SUN_PREC_NONE,
                                 krylov_vectors, like->sunctx));

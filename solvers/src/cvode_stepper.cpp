@@ -66,7 +66,7 @@ class CvodeStepper final : public Stepper, CvodeCallbacks {
         n_(field.states()),
         stiff_(stiff),
         context_(make_quiet_context()),
-        y_(sundials::make_vector(n_, context_.get())),
+        y_(sundials::make_vector(n_, context_.get(), *field.system().traits().processes)),
         scratch_(own(N_VClone(y_.get()))),
         memory_(own(CVodeCreate(stiff ? CV_BDF : CV_ADAMS, context_.get()))) {
 #if SUNDIALS_VERSION_MAJOR < 7
@@ -106,7 +106,7 @@ class CvodeStepper final : public Stepper, CvodeCallbacks {
     if (exception) std::rethrow_exception(std::exchange(exception, nullptr));
     // CVODE itself goes on when t + h = t.
     tiny_steps_ = time_ - start < StepControl::smallest_step(start) ? tiny_steps_ + 1 : 0;
-    if (!all_finite(states())) return Outcome::not_finite;
+    if (!field.all_are_finite(states())) return Outcome::not_finite;
     if (flag >= 0 && tiny_steps_ < most_tiny_steps) return Outcome::success;
     return met_nan_ ? Outcome::not_finite : Outcome::step_too_small;
   }

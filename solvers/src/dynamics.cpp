@@ -51,10 +51,10 @@ std::vector<NodeId> saturating_denominators(const Graph& graph, std::span<const 
 }  // namespace
 
 Dynamics::Dynamics(const System& system)
-    : layout(system.layout()), graph(system.equations().graph), rates(system.equations().rates) {
-  const std::vector<bool> on_time = graph.depends_on(Layout::time, 1);
-  reads_time =
-      system.is_opaque() || std::ranges::any_of(rates, [&](NodeId id) { return on_time[id]; });
+    : layout(system.layout()),
+      graph(system.equations().graph),
+      rates(system.equations().rates),
+      reads_time(system.may_read_time()) {
   const std::vector<NodeId> landmarks = timed_landmarks(system);
   const std::vector<NodeId> fences = fence_poles();
   live_rates = rates;

@@ -45,7 +45,7 @@ struct Dynamics {
   std::vector<Switch> switches;
   std::size_t discontinuities = 0;
   std::size_t anchors = 0;
-  bool reads_time = false;  ///< Whether the rates may depend on t other than through an input.
+  bool reads_time;
 
  private:
   std::vector<NodeId> fence_poles();

@@ -33,8 +33,9 @@ class ExplicitStepper final : public OneStepMethod {
   /// (h lambda)² of the last step. Sensitivities count, since they stir modes that the states may
   /// leave at rest.
   [[nodiscard]] double squared_step_stiffness() const {
-    return last_step() * last_step() *
-           squared_stiffness<1>(last_, between_.size(), tolerance_.atol.data(), tolerance_.rtol)[0];
+    StageGap<1> gap(last_, between_.size(), tolerance_.atol.data(), tolerance_.rtol);
+    for (double* x : {gap.rates.data(), gap.states.data()}) *x = field_.sum_of_all(*x);
+    return last_step() * last_step() * gap.squared_stiffness(0);
   }
 
  private:

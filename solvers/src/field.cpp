@@ -16,6 +16,7 @@ constexpr std::size_t jacobian_work_floor = 3'000'000;
 Field::Field(const System& system, const Tolerance& tolerance)
     : system_(system),
       tolerance_(tolerance),
+      others_(system.is_distributed() ? system.traits().processes : nullptr),
       dynamics_(system),
       anchors_(dynamics_.anchors),
       modes_(dynamics_.switches.size()),
@@ -201,8 +202,7 @@ void Field::difference(double t, const double* s, double* result) {
   point_.insert(point_.end(), parameters_.begin(), parameters_.end());
   for (const Input::Piece& piece : forcing.pieces()) point_.push_back(input(piece, origin_, t));
 
-  double largest = 0;
-  for (std::size_t i = 0; i < n; ++i) largest = std::max(largest, std::abs(s[i]));
+  const double largest = largest_size({s, n});
   double speed = 0;
   for (std::size_t j = 0; j < point_.size(); ++j) {
     double size = std::abs(point_[j]);

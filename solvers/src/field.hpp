@@ -62,6 +62,20 @@ class Field {
   [[nodiscard]] std::span<const double> anchors() const { return anchors_; }
   void set_mode(std::size_t i, double value);
 
+  // Over the processes that share the states, so that all make the same decisions.
+  [[nodiscard]] double sum_of_all(double x) const {
+    return others_ != nullptr ? others_->sum(x) : x;
+  }
+  /// NaN if any is.
+  [[nodiscard]] double largest_of_all(double x) const {
+    if (others_ == nullptr) return x;
+    const double largest = others_->max(std::isnan(x) ? infinity : x);
+    return largest == infinity ? not_a_number : largest;
+  }
+  [[nodiscard]] bool all_are_finite(std::span<const double> values) const {
+    return sum_of_all(all_finite(values) ? 0 : 1) == 0;
+  }
+
   void rates(double t, const double* s, double* f);
   /// S' = f_s S + f_p + f_u du/dc, for all columns.
   void sensitivity_rates(double t, const double* s, const double* S, double* dS);
@@ -128,6 +142,7 @@ class Field {
 
   const System& system_;
   const Tolerance& tolerance_;
+  const Processes* others_;  // Null unless the system is distributed.
   Dynamics dynamics_;
   double origin_ = 0, end_ = 0;
   std::span<const double> parameters_;

@@ -160,7 +160,9 @@ bool Integrator::write_rows(bool from_stepper) {
     if (!arrived(t_, time)) break;
     if (from_stepper) stepper_->interpolate(field_.relative(std::min(time, t_)), row_);
     const std::vector<double>& y = from_stepper ? row_ : y_;
-    if (!all_finite(y)) return give_up(Outcome::not_finite, "A state or sensitivity is not finite");
+    if (!field_.all_are_finite(y)) {
+      return give_up(Outcome::not_finite, "A state or sensitivity is not finite");
+    }
     copy_values(y.data(), n, &result.states[result.reached * n]);
     if (result.columns > 0) {
       carried_.expand(y, &result.state_sensitivities[result.reached * n * result.columns]);

@@ -1,5 +1,7 @@
 #include "lane_integrator.hpp"
 
+#include <odegraft/core/values.hpp>
+
 #include "explicit_methods.hpp"
 #include "tolerance.hpp"
 
@@ -36,7 +38,7 @@ class Lanes final : public LaneIntegrator {
         layout_(dynamics.layout),
         reads_time_(dynamics.reads_time),
         anchors_(dynamics.anchors > 0 ? dynamics.anchor(Layout::state(0)) : 0),
-        faint_level_(faint_level(options, layout_.states)),
+        faint_level_(faint_level(options)),
         tape_(Tape(dynamics.graph, dynamics.rates, dynamics.variables(), dynamics.fixed())),
         scheme_(options),
         control_(options, Scheme::order),
@@ -95,7 +97,7 @@ class Lanes final : public LaneIntegrator {
   void load(std::size_t l) {
     Lane& lane = lanes_[l];
     const Problem& problem = *lane.problem;
-    const double atol = first_atol(options_, problem.state);
+    const double atol = first_atol(options_, largest_size(problem.state));
     for (std::size_t i = 0; i < layout_.states; ++i) {
       ends_.start[i * lanes + l] = problem.state[i];
       if (anchors_ > 0) tape_.variable(anchors_ + i)[l] = problem.state[i];
@@ -151,12 +153,17 @@ class Lanes final : public LaneIntegrator {
     Trajectory& result = *lanes_[l].result;
     result.work.steps = static_cast<std::size_t>(steps_[l]);
     result.work.rate_evaluations = static_cast<std::size_t>(evaluations_[l]);
+    double highest = 0;
     for (std::size_t i = l; i < peaks_.size(); i += lanes) {
-      if (is_faint(peaks_[i], faint_level_ * atol_[i])) result.reached = 0;
+      highest = std::max(highest, peaks_[i]);
+      if (!is_field() && is_faint(peaks_[i], faint_level_ * atol_[i])) result.reached = 0;
     }
+    if (is_faint(highest, faint_level_ * atol_[l])) result.reached = 0;
     --busy_;
     take_next(l);
   }
+
+  [[nodiscard]] bool is_field() const { return layout_.states > most_separate_states; }
 
   void refresh_rates() {
     tape_.prepare();
@@ -166,7 +173,7 @@ class Lanes final : public LaneIntegrator {
       ++evaluations_[l];
       for (std::size_t i = 0; i < layout_.states; ++i) rates_[i * lanes + l] = tape_.result(i)[l];
       if (size_[l] > 0) continue;
-      size_[l] = control_.first_size(&ends_.start[l], &rates_[l], layout_.states, lanes,
+      size_[l] = control_.first_size(Pace(&ends_.start[l], &rates_[l], layout_.states, lanes),
                                      end_ - t_[l], reads_time_);
     }
   }
@@ -218,7 +225,7 @@ class Lanes final : public LaneIntegrator {
       f[i] = pick(accepted_[l] != 0, new_f[i], f[i]);
       peaks[i] = larger(peaks[i], std::abs(y[i]));
     });
-    if (faint_level_ == 0) return;
+    if (faint_level_ == 0 || is_field()) return;
     for_states([&, y = ends_.start.data(), f = rates_.data(), atol = atol_.data(),
                 level = faint_level_](auto i, auto l) {
       const bool sprouting =
@@ -245,10 +252,10 @@ class Lanes final : public LaneIntegrator {
   }
 
   void sense_stiffness(const Attempt& x) {
-    const Row squares = squared_stiffness<lanes>(x, layout_.states, atol_.data(), options_.rtol);
+    const StageGap<lanes> gap(x, layout_.states, atol_.data(), options_.rtol);
     for_lanes([&, detector = detector_, end = end_](std::size_t l) {
-      evidence_[l] =
-          pick(accepted_[l] != 0, detector.weigh(evidence_[l], squares[l]), evidence_[l]);
+      evidence_[l] = pick(accepted_[l] != 0, detector.weigh(evidence_[l], gap.squared_stiffness(l)),
+                          evidence_[l]);
       const double smooth_for = smaller(breakpoint_[l], end) - t_[l];
       abandoned_[l] =
           pick(StiffnessDetector::is_stiff(evidence_[l], h_[l], smooth_for), 1, abandoned_[l]);

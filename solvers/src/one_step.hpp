@@ -15,8 +15,8 @@ class OneStepMethod : public Stepper {
     while (true) {
       const double target = StepControl::target(size_, time_, field_.stop);
       last_ = attempt(time_, target - time_);
-      const double error =
-          error_norm<1>(last_, tolerance_.atol.size(), tolerance_.atol.data(), tolerance_.rtol)[0];
+      const double error = field_.largest_of_all(
+          error_norm<1>(last_, tolerance_.atol.size(), tolerance_.atol.data(), tolerance_.rtol)[0]);
       size_ = control_.next_size(size_, target - time_, error);
       if (control_.accepts(error)) {
         start_time_ = std::exchange(time_, target);
@@ -40,10 +40,10 @@ class OneStepMethod : public Stepper {
   /// For restart(): the states `y` have the rates `f` at time `t`.
   void begin_at(double t, const double* y, const double* f) {
     time_ = t;
-    if (size_ == 0) {
-      size_ = control_.first_size(y, f, field_.states(), 1, field_.stop - t,
-                                  field_.dynamics().reads_time);
-    }
+    if (size_ > 0) return;
+    Pace pace(y, f, field_.states(), 1);
+    for (double* x : {&pace.size, &pace.speed}) *x = field_.largest_of_all(*x);
+    size_ = control_.first_size(pace, field_.stop - t, field_.dynamics().reads_time);
   }
 
   /// Makes the end of the last step, or what restart() gave, the start of the next.

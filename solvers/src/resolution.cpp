@@ -3,14 +3,19 @@
 namespace odegraft {
 
 void Resolution::start(const Problem& problem) {
-  atol_.assign(problem.state.size(), first_atol(options_, problem.state));
+  atol_.assign(problem.state.size(),
+               first_atol(options_, field_.largest_of_all(largest_size(problem.state))));
   peaks_.assign(atol_.size(), 0);
   amplified_.clear();
 }
 
 void Resolution::watch(double t, std::span<const double> states) {
-  const double per_atol = faint_level(options_, states.size());
+  const double per_atol = faint_level(options_);
   if (per_atol == 0) return;
+  if (is_field_) {
+    peaks_[0] = std::max(peaks_[0], largest_size(states));
+    return;
+  }
   faint_.clear();
   for (std::size_t i = 0; i < states.size(); ++i) {
     peaks_[i] = std::max(peaks_[i], std::abs(states[i]));
@@ -42,7 +47,8 @@ bool Resolution::grows_by_itself(double t, std::span<const double> states) {
 Resolution::Verdict Resolution::conclude() {
   constexpr double share_of_peak = 1e-2;
   constexpr double deepening = 1e-30;
-  const double per_atol = faint_level(options_, atol_.size());
+  const double per_atol = faint_level(options_);
+  if (is_field_) std::ranges::fill(peaks_, field_.largest_of_all(peaks_[0]));
   Verdict verdict = Verdict::resolved;
   for (std::size_t i = 0; i < atol_.size(); ++i) {
     if (is_faint(peaks_[i], per_atol * atol_[i])) {

@@ -15,7 +15,10 @@ namespace odegraft {
 class Resolution {
  public:
   /// Both must outlive it.
-  Resolution(Field& field, const ClassicalOptions& options) : field_(field), options_(options) {}
+  Resolution(Field& field, const ClassicalOptions& options)
+      : field_(field),
+        options_(options),
+        is_field_(field.states() > most_separate_states || field.system().is_distributed()) {}
 
   void start(const Problem& problem);
   /// After each step; `t` is in the field's time.
@@ -36,6 +39,7 @@ class Resolution {
 
   Field& field_;
   const ClassicalOptions& options_;
+  bool is_field_;
   std::vector<double> atol_, peaks_;
   std::vector<std::size_t> faint_, seeds_, amplified_;
   std::vector<double> rates_, without_, rates_without_;

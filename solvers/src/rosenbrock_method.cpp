@@ -7,9 +7,25 @@
 namespace odegraft {
 namespace {
 
-// Odeint has the wrong sign on d4, which makes the method first order whenever f depends on t.
-// The d's are the row sums of RODAS's matrix of gammas.
+namespace ublas = boost::numeric::ublas;
+
+// Odeint's `jacobian += 1 / gamma / dt * identity` allocates a matrix in every step. With a gamma
+// of this type, it adds to the diagonal in place.
+struct Diagonal {
+  double value;
+
+  friend Diagonal operator/(double x, Diagonal d) { return {x / d.value}; }
+  friend Diagonal operator/(Diagonal d, double x) { return {d.value / x}; }
+  friend Diagonal operator*(Diagonal d, const ublas::identity_matrix<double>& /*one*/) { return d; }
+  friend void operator+=(ublas::matrix<double>& matrix, Diagonal d) {
+    for (std::size_t i = 0; i < matrix.size1(); ++i) matrix(i, i) += d.value;
+  }
+};
+
 struct Coefficients : boost::numeric::odeint::default_rosenbrock_coefficients<double> {
+  Diagonal gamma{default_rosenbrock_coefficients::gamma};
+  // Odeint has the wrong sign on d4, which makes the method first order whenever f depends on t.
+  // The d's are the row sums of RODAS's matrix of gammas.
   double d4 = -0.0362;
 };
 

@@ -44,26 +44,42 @@ std::array<double, Lanes> error_norm(const Attempt& x, std::size_t components, c
   return norm;
 }
 
-/// The square of the Jacobian's dominant eigenvalue, from two stages at one time
-/// (Hairer and Wanner, Solving Ordinary Differential Equations II, section IV.2).
+/// The squared distances between two stages at one time, and between their rates.
 template <std::size_t Lanes>
-std::array<double, Lanes> squared_stiffness(const Attempt& x, std::size_t components,
-                                            const double* atol, double rtol) {
-  std::array<double, Lanes> rates{};
-  std::array<double, Lanes> states{};
-  for (std::size_t i = 0; i < components * Lanes; i += Lanes) {
-    for (std::size_t l = 0; l < Lanes; ++l) {
-      const double size = larger(std::abs(x.start[i + l]), std::abs(x.end[i + l]));
-      const double weight = 1 / (atol[i + l] + rtol * size);
-      const double df = (x.end_rates[i + l] - x.stage_rates[i + l]) * weight;
-      const double dy = (x.end[i + l] - x.stage[i + l]) * weight;
-      rates[l] += df * df;
-      states[l] += dy * dy;
+struct StageGap {
+  StageGap(const Attempt& x, std::size_t components, const double* atol, double rtol) {
+    for (std::size_t i = 0; i < components * Lanes; i += Lanes) {
+      for (std::size_t l = 0; l < Lanes; ++l) {
+        const double size = larger(std::abs(x.start[i + l]), std::abs(x.end[i + l]));
+        const double weight = 1 / (atol[i + l] + rtol * size);
+        const double df = (x.end_rates[i + l] - x.stage_rates[i + l]) * weight;
+        const double dy = (x.end[i + l] - x.stage[i + l]) * weight;
+        rates[l] += df * df;
+        states[l] += dy * dy;
+      }
     }
   }
-  for (std::size_t l = 0; l < Lanes; ++l) rates[l] = states[l] > 0 ? rates[l] / states[l] : 0;
-  return rates;
-}
+
+  /// The square of the Jacobian's dominant eigenvalue (Hairer and Wanner, Solving Ordinary
+  /// Differential Equations II, section IV.2).
+  [[nodiscard]] double squared_stiffness(std::size_t lane) const {
+    return states[lane] > 0 ? rates[lane] / states[lane] : 0;
+  }
+
+  std::array<double, Lanes> rates{}, states{};
+};
+
+/// The largest of the states `y`, and of their rates `f`.
+struct Pace {
+  Pace(const double* y, const double* f, std::size_t states, std::size_t stride) {
+    for (std::size_t i = 0; i < states * stride; i += stride) {
+      size = std::max(size, std::abs(y[i]));
+      speed = std::max(speed, std::abs(f[i]));
+    }
+  }
+
+  double size = 0, speed = 0;
+};
 
 /// The rules for a step's size, which the caller keeps. They have no branches, so that a loop over
 /// lanes vectorises.
@@ -73,17 +89,11 @@ class StepControl {
   StepControl(const ClassicalOptions& options, int order)
       : exponent_(-1.0F / static_cast<float>(order)), fixed_(options.fixed_step.value_or(0)) {}
 
-  /// A first size, from how soon the rates `f` change the states `y` by their own size.
-  /// Both have a stride of `stride`. A formula in t may do anything later on, so it starts small.
-  [[nodiscard]] double first_size(const double* y, const double* f, std::size_t states,
-                                  std::size_t stride, double span, bool reads_time) const {
+  /// A first size, from how soon the rates change the states by their own size. A formula in t may
+  /// do anything later on, so it starts small.
+  [[nodiscard]] double first_size(const Pace& pace, double span, bool reads_time) const {
     if (fixed_ > 0) return fixed_;
-    double size = 0;
-    double speed = 0;
-    for (std::size_t i = 0; i < states * stride; i += stride) {
-      size = std::max(size, std::abs(y[i]));
-      speed = std::max(speed, std::abs(f[i]));
-    }
+    const auto [size, speed] = pace;
     const double longest = span * (reads_time ? 1e-3 : 1);
     return size > 0 && speed > 0 ? std::min(longest, std::max(0.1 * size / speed, smallest_step(0)))
                                  : longest;

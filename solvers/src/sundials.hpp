@@ -1,5 +1,7 @@
 #pragma once
 
+#include <odegraft/core/processes.hpp>
+
 #include <cvodes/cvodes.h>
 #include <nvector/nvector_serial.h>
 
@@ -37,7 +39,8 @@ inline void check(int flag) {
 
 inline double* data(N_Vector vector) { return NV_DATA_S(vector); }
 
-/// A serial vector whose operations, and those of its clones, are compiled here.
-Owned<N_Vector> make_vector(std::size_t size, SUNContext context);
+/// A serial vector whose operations, and those of its clones, are compiled here. Its norms and
+/// products take in the other processes' parts.
+Owned<N_Vector> make_vector(std::size_t size, SUNContext context, const Processes& processes);
 
 }  // namespace odegraft::sundials

@@ -1,4 +1,8 @@
+#include <odegraft/core/values.hpp>
+
 #include <cmath>
+#include <cstdlib>
+#include <numeric>
 
 #include "sundials.hpp"
 
@@ -23,11 +27,46 @@ void scale(double c, N_Vector x, N_Vector z) {
   assign(z, [=, x = data(x)](auto i) { return c * x[i]; });
 }
 
-double weighted_norm(N_Vector x, N_Vector w) {
-  const sunindextype size = NV_LENGTH_S(x);
+double weighted_squares(N_Vector x, N_Vector w) {
   double sum = 0;
-  for (sunindextype i = 0; i < size; ++i) sum += std::pow(data(x)[i] * data(w)[i], 2);
-  return std::sqrt(sum / static_cast<double>(size));
+  for (sunindextype i = 0; i < NV_LENGTH_S(x); ++i) sum += std::pow(data(x)[i] * data(w)[i], 2);
+  return sum;
+}
+
+double dot(N_Vector x, N_Vector y) {
+  return std::transform_reduce(data(x), data(x) + NV_LENGTH_S(x), data(y), 0.0);
+}
+
+// A serial vector's content, with what it needs to be one part of a longer one.
+struct Part {
+  std::remove_pointer_t<N_VectorContent_Serial> serial;
+  const Processes* processes;
+  double whole_length;
+};
+
+Part& part(N_Vector x) { return *static_cast<Part*>(x->content); }
+
+N_Vector as_part(N_Vector x, const Processes& processes, double whole_length) {
+  void* grown = x != nullptr ? std::realloc(x->content, sizeof(Part)) : nullptr;
+  if (grown == nullptr) {
+    N_VDestroy(x);
+    return nullptr;
+  }
+  x->content = grown;
+  part(x).processes = &processes;
+  part(x).whole_length = whole_length;
+  return x;
+}
+
+void reduce_over_processes(_generic_N_Vector_Ops& ops) {
+  ops.nvgetlength = [](N_Vector x) { return static_cast<sunindextype>(part(x).whole_length); };
+  ops.nvdotprod = [](N_Vector x, N_Vector y) { return part(x).processes->sum(dot(x, y)); };
+  ops.nvwrmsnorm = [](N_Vector x, N_Vector w) {
+    return std::sqrt(part(x).processes->sum(weighted_squares(x, w)) / part(x).whole_length);
+  };
+  ops.nvmaxnorm = [](N_Vector x) {
+    return part(x).processes->max(largest_size({data(x), data(x) + NV_LENGTH_S(x)}));
+  };
 }
 
 // Only the first vector may also be the result.
@@ -54,12 +93,26 @@ int linear_sum_each(int count, double a, N_Vector* x, double b, N_Vector* y, N_V
 
 }  // namespace
 
-Owned<N_Vector> make_vector(std::size_t size, SUNContext context) {
-  Owned<N_Vector> vector = own(N_VNew_Serial(static_cast<sunindextype>(size), context));
+Owned<N_Vector> make_vector(std::size_t size, SUNContext context, const Processes& processes) {
+  Owned<N_Vector> vector = own(as_part(N_VNew_Serial(static_cast<sunindextype>(size), context),
+                                       processes, processes.sum(static_cast<double>(size))));
   auto& ops = *vector->ops;
   ops.nvlinearsum = linear_sum;
   ops.nvscale = scale;
-  ops.nvwrmsnorm = weighted_norm;
+  ops.nvdotprod = dot;
+  ops.nvwrmsnorm = [](N_Vector x, N_Vector w) {
+    return std::sqrt(weighted_squares(x, w) / part(x).whole_length);
+  };
+  ops.nvclone = [](N_Vector x) {
+    return as_part(N_VClone_Serial(x), *part(x).processes, part(x).whole_length);
+  };
+  if (processes.size() > 1) reduce_over_processes(ops);
+  ops.nvprod = [](N_Vector x, N_Vector y, N_Vector z) {
+    assign(z, [x = data(x), y = data(y)](auto i) { return x[i] * y[i]; });
+  };
+  ops.nvdiv = [](N_Vector x, N_Vector y, N_Vector z) {
+    assign(z, [x = data(x), y = data(y)](auto i) { return x[i] / y[i]; });
+  };
   ops.nvlinearcombination = linear_combination;
   ops.nvscaleaddmulti = scale_add_each;
   ops.nvscalevectorarray = scale_each;

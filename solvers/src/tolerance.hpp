@@ -16,23 +16,22 @@ struct Tolerance {
 };
 
 /// The absolute tolerance of a first attempt: the user's, or a small share of the initial state.
-inline double first_atol(const ClassicalOptions& options, std::span<const double> state) {
+inline double first_atol(const ClassicalOptions& options, double largest_state) {
   constexpr double share = 1e-4;
   constexpr double least_size = 1e-200;
-  double size = 0;
-  for (const double value : state) size = std::max(size, std::abs(value));
   return options.atol.value_or(options.rtol * share *
-                               (size > least_size ? std::min(size, 1.0) : 1));
+                               (largest_state > least_size ? std::min(largest_state, 1.0) : 1));
 }
 
 /// The size, in units of an atol that the user did not choose, below which a state has lost four
-/// digits to it. It is 0 where that does not matter: the states of a large system are taken to be a
-/// field, with tails that are meant to be faint.
-inline double faint_level(const ClassicalOptions& options, std::size_t states) {
-  constexpr std::size_t most_separate_states = 100;
-  const bool chosen = !options.atol && !options.fixed_step && states <= most_separate_states;
-  return chosen ? 1e-4 / std::min(options.rtol, 1e-6) : 0;
+/// digits to it. It is 0 where that does not matter.
+inline double faint_level(const ClassicalOptions& options) {
+  return options.atol || options.fixed_step ? 0 : 1e-4 / std::min(options.rtol, 1e-6);
 }
+
+/// The states of a larger system are taken to be a field, with tails that are meant to be faint.
+/// Only the largest of them is judged.
+inline constexpr std::size_t most_separate_states = 100;
 
 inline bool is_faint(double value, double level) {
   constexpr double least_size = 1e-250;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <odegraft/core/rates.hpp>
 #include <odegraft/solvers/classical.hpp>
 
 #include <algorithm>
@@ -26,24 +27,6 @@ inline std::string backend_label(const testing::TestParamInfo<Method>& info) {
   std::string label(name_of(info.param));
   std::ranges::replace(label, '-', '_');
   return label;
-}
-
-/// The same system with its formulas hidden.
-inline System hide(const System& system, std::optional<std::size_t> bandwidth = {}) {
-  Signature signature = system.signature();
-  const std::vector<double> initial = system.initial_state(system.default_case());
-  for (std::size_t i = 0; i < initial.size(); ++i) signature.states[i].initial = initial[i];
-  signature.outputs.clear();
-  signature.bandwidth = bandwidth;
-  const Tape tape(system.equations().graph, system.equations().rates, system.layout().variables());
-  return {signature, [tape](double t, auto s, auto p, auto u, std::span<double> rates) {
-            Evaluator evaluator(tape);
-            auto at = evaluator.variables().begin();
-            *at++ = t;
-            for (const auto part : {s, p, u}) at = std::ranges::copy(part, at).out;
-            evaluator.prepare();
-            std::ranges::copy(evaluator.run(), rates.begin());
-          }};
 }
 
 }  // namespace odegraft

@@ -1,3 +1,6 @@
+#include <odegraft/core/trace.hpp>
+#include <odegraft/validation/conformance.hpp>
+
 #include "backends.hpp"
 #include "instruction_sets.hpp"
 
@@ -38,52 +41,24 @@ Case oscillator_case(const System& system) {
 
 const std::vector<double> oscillator_times{0, 0.4, 1, 2};
 
-// The quantity behind each column of `wanted`.
-std::vector<double*> quantities(Case& problem, const Sensitivities& wanted) {
-  std::vector<double*> all;
-  all.reserve(wanted.states.size());
-  for (const std::size_t i : wanted.states) all.push_back(&*problem.initial[i]);
-  for (const std::size_t i : wanted.parameters) all.push_back(&problem.parameters[i]);
-  for (const std::size_t i : wanted.inputs) {
-    for (double& value : problem.inputs[i].values()) all.push_back(&value);
-  }
-  return all;
-}
-
-void expect_derivatives(Solver& tested, const Sensitivities& wanted, double allowed) {
-  const System& system = tested.system();
-  Case problem = oscillator_case(system);
-  system.set(problem, "v", 0.2);
-  const Trajectory result = tested.solve(problem, oscillator_times, wanted);
-  ASSERT_TRUE(result.status.ok()) << result.status.message;
-  const auto reference = make_classical_solver(system, {.rtol = 1e-13});
-  const std::vector<double*> varied = quantities(problem, wanted);
-  ASSERT_EQ(result.columns, varied.size());
-  for (std::size_t k = 0; k < varied.size(); ++k) {
-    constexpr double h = 1e-5;
-    *varied[k] += h;
-    const Trajectory ahead = reference->solve(problem, oscillator_times);
-    *varied[k] -= 2 * h;
-    const Trajectory behind = reference->solve(problem, oscillator_times);
-    *varied[k] += h;
-    for (std::size_t row = 0; row < result.rows; ++row) {
-      for (std::size_t i = 0; i < system.observables().size(); ++i) {
-        EXPECT_NEAR(result.sensitivities(row, i)[k],
-                    (ahead.value(row, i) - behind.value(row, i)) / (2 * h), allowed)
-            << "column " << k << ", row " << row << ", observable " << i;
-      }
-    }
+TEST_P(Conformance, PassesEveryPublicCheck) {
+  const ConformanceSummary summary = check_conformance(solver);
+  for (const auto& check : summary.checks) {
+    EXPECT_EQ(check.verdict, ConformanceSummary::Check::Verdict::passed) << summary.report();
   }
 }
 
-TEST_P(Conformance, ErrorFollowsTheTolerance) {
-  const System system = driven_decay().system;
-  const std::vector<double> times = even_times(0, 10, 38);
-  for (const double rtol : {1e-4, 1e-7, 1e-10}) {
-    const Trajectory result = solver(system, rtol)->solve(system.default_case(), times);
-    for (std::size_t row = 0; row < times.size(); ++row) {
-      EXPECT_NEAR(result.states[row], std::sin(times[row]) + std::exp(-times[row]), 30 * rtol);
-    }
+TEST_P(Conformance, ResolvesAFieldThatStartsAtZeroAndStaysTiny) {
+  const System system = trace({.states = std::vector<Signature::State>(150, {"x"})},
+                              [](auto t, auto s, auto, auto, auto rate) {
+                                for (std::size_t i = 0; i < s.size(); ++i)
+                                  rate[i] = 1e-20 * cos(9 * t);
+                              });
+  const std::vector<Case> cases(smallest_batch, system.default_case());
+  for (const std::size_t count : {std::size_t{1}, cases.size()}) {
+    const auto results =
+        solver(system, 1e-6)->solve(std::span(cases).first(count), std::array{3.0});
+    EXPECT_NEAR(1e20 * results[0].states[0], std::sin(27.0) / 9, 1e-4);
   }
 }
 
@@ -107,40 +82,6 @@ TEST_P(Conformance, ConvergesAtItsOrderWhenRatesDependOnTime) {
   }
 }
 
-TEST_P(Conformance, SensitivitiesAgreeWithDifferences) {
-  const auto tested = solver(oscillator());
-  expect_derivatives(*tested, {.states = {1}, .parameters = {2, 0, 1}, .inputs = {1, 0}}, 2e-7);
-  expect_derivatives(*tested, {.parameters = {0}}, 2e-7);
-  expect_derivatives(*tested, {.inputs = {1}}, 2e-7);
-}
-
-TEST_P(Conformance, SensitivitiesAreUnderErrorControl) {
-  // The state rests, so its own error would allow one long step.
-  const Model model = scalar_model("-x + a*sin(20*t)", 0, "[parameters]\na = 0");
-  const double exact = (std::sin(60.0) - 20 * std::cos(60.0) + 20 * std::exp(-3.0)) / 401;
-  EXPECT_NEAR(solve(model, 3, {.parameters = {0}}).state_sensitivities[0], exact, 1e-8);
-}
-
-TEST_P(Conformance, SolvesOpaqueSystems) {
-  const System open = oscillator();
-  const auto tested = solver(hide(open));
-  EXPECT_THAT(tested->solve(oscillator_case(open), oscillator_times).states,
-              Pointwise(DoubleNear(1e-8),
-                        solver(open)->solve(oscillator_case(open), oscillator_times).states));
-  expect_derivatives(*tested, {.states = {1}, .parameters = {0, 1}, .inputs = {0, 1}}, 2e-6);
-}
-
-TEST_P(Conformance, TakesRepeatedAndNearlyRepeatedTimes) {
-  const System system = scalar_model("u", 0, "[inputs]\nu = {}").system;
-  const Case problem = system.default_case({Input({0, 0.3, 1}, {2, 2.6, 4})});
-  const std::vector<double> times{0, 0, 0.3, 0.1 + 0.2, 0.5, 0.5, 1, 1, 1 + 2e-16};
-  const Trajectory result = solver(system)->solve(problem, times);
-  for (std::size_t row = 0; row < times.size(); ++row) {
-    EXPECT_NEAR(result.states[row], times[row] * (2 + times[row]), 1e-8);
-  }
-  EXPECT_EQ(solver(system)->solve(problem, std::array{0.0}).states[0], 0);
-}
-
 TEST_P(Conformance, AReusedSolverGivesAFreshOnesBits) {
   const System system = oscillator();
   const Case problem = oscillator_case(system);
@@ -159,7 +100,7 @@ TEST_P(Conformance, AReusedSolverGivesAFreshOnesBits) {
   }
 }
 
-TEST_P(Conformance, BatchesAgreeWithSingleSolvesOnAnyNumberOfThreads) {
+TEST_P(Conformance, BatchesAgreeWithSingleSolvesOnEveryInstructionSet) {
   const System system = oscillator();
   const Domain domain{
       .window = 2,
@@ -185,37 +126,6 @@ TEST_P(Conformance, BatchesAgreeWithSingleSolvesOnAnyNumberOfThreads) {
                   Pointwise(DoubleNear(2e-6), tested->solve(cases[i], times).states));
     }
   });
-}
-
-TEST_P(Conformance, AdvancesPointsInPlaceAndLeavesFailedOnesAlone) {
-  const System system = parse_model(R"(
-    [states]
-    x = { initial = 0, rate = "k*x^2" }
-    y = { initial = 0, rate = "u*t" }
-    [parameters]
-    k = 1
-    [inputs]
-    u = {}
-  )")
-                            .system;
-  constexpr std::size_t count = 50;
-  std::vector<double> states(2 * count, 0.5);  // All the x, then all the y.
-  std::vector<double> k(count);
-  for (std::size_t i = 0; i < count; ++i) k[i] = -0.1 * static_cast<double>(i);
-  k[17] = k[40] = 10;
-  const double u = 2;
-  std::vector<Outcome> outcomes(count);
-  const AdvanceSummary summary = solver(system)->advance(
-      {count, {states.data(), 1, count}, {k.data(), 1}, {&u, 0}, outcomes.data()}, 1, 1);
-  EXPECT_EQ(summary.failed, 2);
-  EXPECT_EQ(summary.first_failed, 17);
-  EXPECT_NEAR(summary.status.time, 1.2, 1e-3);
-  for (std::size_t i = 0; i < count; ++i) {
-    const bool blows_up = k[i] > 0;
-    EXPECT_EQ(outcomes[i] != Outcome::success, blows_up);
-    EXPECT_NEAR(states[i], blows_up ? 0.5 : 1 / (2 - k[i]), 1e-8);
-    EXPECT_NEAR(states[count + i], blows_up ? 0.5 : 3.5, 1e-8);
-  }
 }
 
 TEST(ClassicalOptions, MistakesAreRefusedByName) {

@@ -104,7 +104,7 @@ TEST_P(Pitfalls, AnOpaqueSystemMayMixScales) {
   const Model model = parse_model(R"toml([states]
     c = { initial = 1e-6, rate = "-1e-6*c/(1e-6 + c)" }
     T = { initial = 300, rate = "0" })toml");
-  const System opaque = hide(model.system);
+  const System opaque = as_opaque(model.system);
   EXPECT_NEAR(solver(opaque)
                   ->solve(opaque.default_case(), std::array{2.0}, {.states = {0}})
                   .state_sensitivities[0],

@@ -104,9 +104,9 @@ TEST(LinearSolvers, FollowFromSizeAndSparsityAndGiveTheExactDecay) {
       {Diffusion{3000, false}.system(), LinearSolver::banded},
       {Diffusion{600, true}.system(), LinearSolver::krylov},
       {Diffusion{1600, true, 1e-3}.system(), LinearSolver::krylov},
-      {hide(Diffusion{30, true}.system()), LinearSolver::dense},
-      {hide(Diffusion{600, false}.system(), 1), LinearSolver::banded},
-      {hide(Diffusion{510, true}.system()), LinearSolver::krylov}};
+      {as_opaque(Diffusion{30, true}.system()), LinearSolver::dense},
+      {as_opaque(Diffusion{600, false}.system(), 1), LinearSolver::banded},
+      {as_opaque(Diffusion{510, true}.system()), LinearSolver::krylov}};
   for (const auto& [system, expected] : systems) {
     const std::size_t n = system.layout().states;
     SCOPED_TRACE(n);

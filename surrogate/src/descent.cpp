@@ -1,6 +1,7 @@
 #include "descent.hpp"
 
 #include <odegraft/core/parallel.hpp>
+#include <odegraft/core/spread.hpp>
 
 #include "cost.hpp"
 
@@ -46,26 +47,47 @@ double Descent::cost() const {
 
 double Descent::step(const Pool& pool, Random& random, double rate, double last_share) {
   for (const TrainingBlock*& block : batch_) block = &pool.pick(random);
-  parallel_for(parts_.size(), settings_.threads, [&](std::size_t part, std::size_t thread) {
-    parts_[part].clear();
-    for (std::size_t b = 0; b < blocks_per_part; ++b) {
-      losses_[thread].add(*batch_[part * blocks_per_part + b], trunk_, parts_[part]);
-    }
-  });
-  std::vector<Matrix>& layers = map_.branch.layers;
-  // The last layer is the costliest, so it starts first.
-  parallel_for(layers.size(), settings_.threads, [&](std::size_t task, std::size_t) {
-    const std::size_t l = layers.size() - 1 - task;
-    for (std::size_t part = 1; part < parts_.size(); ++part) {
-      add_to(parts_[0].layers[l], parts_[part].layers[l]);
-    }
-    optimizers_[l].step(layers[l], parts_[0].layers[l], rate * (task == 0 ? last_share : 1));
-  });
+  compute_parts();
+  update_branch(rate, last_share);
   if (map_.trunk.network) update_trunk(rate);
 
   double loss = 0;
   for (const Gradient& part : parts_) loss += part.loss;
   return loss / static_cast<double>(batch_.size() * lanes);
+}
+
+void Descent::compute_parts() {
+  const auto compute = [&](std::size_t first, std::size_t count) {
+    parallel_for(count, settings_.threads, [&](std::size_t i, std::size_t thread) {
+      const std::size_t part = first + i;
+      parts_[part].clear();
+      for (std::size_t b = 0; b < blocks_per_part; ++b) {
+        losses_[thread].add(*batch_[part * blocks_per_part + b], trunk_, parts_[part]);
+      }
+    });
+  };
+  spread(*settings_.processes, parts_.size(), 1, compute, [&](std::size_t part, Parcel& parcel) {
+    for (Matrix& layer : parts_[part].layers) parcel(layer.all());
+    parcel(parts_[part].trunk.all(), parts_[part].loss);
+  });
+}
+
+// A layer always falls to the same process, which keeps its optimiser's state.
+void Descent::update_branch(double rate, double last_share) {
+  std::vector<Matrix>& layers = map_.branch.layers;
+  const auto update = [&](std::size_t first, std::size_t count) {
+    // The last layer is the costliest, so it starts first.
+    parallel_for(count, settings_.threads, [&](std::size_t task, std::size_t) {
+      const std::size_t l = first + count - 1 - task;
+      for (std::size_t part = 1; part < parts_.size(); ++part) {
+        add_to(parts_[0].layers[l], parts_[part].layers[l]);
+      }
+      optimizers_[l].step(layers[l], parts_[0].layers[l],
+                          rate * (l + 1 == layers.size() ? last_share : 1));
+    });
+  };
+  spread(*settings_.processes, layers.size(), 1, update,
+         [&](std::size_t l, Parcel& parcel) { parcel(layers[l].all()); });
 }
 
 void Descent::update_trunk(double rate) {

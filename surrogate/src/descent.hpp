@@ -8,7 +8,7 @@ namespace odegraft {
 /// Stochastic gradient steps on a flow map whose shape stays the same.
 ///
 /// A batch is cut into a fixed number of parts, whose gradients are added in a fixed order, so the
-/// weights do not depend on the number of threads.
+/// weights do not depend on the number of threads or of processes.
 class Descent {
  public:
   struct Settings {
@@ -16,6 +16,7 @@ class Descent {
     bool physics;
     std::size_t blocks;  ///< In a batch.
     std::size_t threads;
+    const Processes* processes = &Processes::alone();
   };
 
   /// The map and the nodes must outlive it.
@@ -28,6 +29,8 @@ class Descent {
   [[nodiscard]] double cost() const;
 
  private:
+  void compute_parts();
+  void update_branch(double rate, double last_share);
   void update_trunk(double rate);
 
   FlowMap& map_;

@@ -93,8 +93,12 @@ std::size_t opaque_band(const System& system) {
 
 }  // namespace
 
-ErrorStep::ErrorStep(const System& system, std::span<const double> sizes)
-    : system_(system), layout_(system.layout()), band_(opaque_band(system)), sizes_(sizes) {
+ErrorStep::ErrorStep(const System& system, std::span<const double> sizes, double tolerance)
+    : system_(system),
+      layout_(system.layout()),
+      band_(opaque_band(system)),
+      sizes_(sizes),
+      krylov_(tolerance / 4) {
   const std::size_t n = layout_.states;
   const std::size_t opaque = system.is_opaque() ? n : 0;
   std::size_t next = layout_.variables();
@@ -174,51 +178,79 @@ void ErrorStep::begin(const std::array<bool, lanes>& active) {
 
 void ErrorStep::run(double h) {
   for (std::size_t l = 0; system_.is_opaque() && l < lanes; ++l) {
-    if (active_[l]) call_opaque(l);
+    if (active_[l]) call_opaque(l, h);
   }
   std::fill_n(tape_.variable(at_.step), lanes, h);
   tape_.run();
   std::copy_n(tape_.result(0), (layout_.states + 1) * lanes, tape_.variable(at_.errors));
 }
 
-void ErrorStep::call_opaque(std::size_t lane) {
+void ErrorStep::call_rates(std::vector<double>& rates) const {
+  const std::span<const double> x = point_;
+  system_.native_rates()(x[0], x.subspan(1, layout_.states),
+                         x.subspan(layout_.parameter(0), layout_.parameters),
+                         x.last(layout_.inputs), rates);
+}
+
+void ErrorStep::call_opaque(std::size_t lane, double h) {
   const std::size_t n = layout_.states;
-  const auto slot = [&](std::size_t index) -> double& { return tape_.variable(index)[lane]; };
-  const auto call = [&](std::vector<double>& rates) {
-    const std::span<const double> x = point_;
-    system_.native_rates()(x[0], x.subspan(1, n),
-                           x.subspan(layout_.parameter(0), layout_.parameters),
-                           x.last(layout_.inputs), rates);
-  };
-  for (std::size_t j = 0; j < point_.size(); ++j) point_[j] = slot(j);
-  call(rates_);
-  for (std::size_t i = 0; i < n; ++i) slot(at_.rates + i) = rates_[i];
+  for (std::size_t j = 0; j < point_.size(); ++j) point_[j] = slot(j, lane);
+  call_rates(rates_);
+  for (std::size_t i = 0; i < n; ++i) slot(at_.rates + i, lane) = rates_[i];
 
   for (std::size_t k = 0; k < layout_.inputs; ++k) {
     const std::size_t u = layout_.input(k);
-    point_[u] = slot(u) + slot(at_.roughness + k);
-    call(above_);
-    point_[u] = slot(u) - slot(at_.roughness + k);
-    call(below_);
-    point_[u] = slot(u);
+    point_[u] = slot(u, lane) + slot(at_.roughness + k, lane);
+    call_rates(above_);
+    point_[u] = slot(u, lane) - slot(at_.roughness + k, lane);
+    call_rates(below_);
+    point_[u] = slot(u, lane);
     for (std::size_t i = 0; i < n; ++i) {
-      slot(at_.rates + i) += (above_[i] + below_[i]) / 2 - rates_[i];
-      slot(at_.swings + k * n + i) = (above_[i] - below_[i]) / 2;
+      slot(at_.rates + i, lane) += (above_[i] + below_[i]) / 2 - rates_[i];
+      slot(at_.swings + k * n + i, lane) = (above_[i] - below_[i]) / 2;
     }
   }
-  // States a band's width apart touch no common rate, so they are varied together.
+  band_ == no_band ? filter_by_krylov(lane, h) : difference_band(lane);
+}
+
+// States a band's width apart touch no common rate, so they are varied together.
+void ErrorStep::difference_band(std::size_t lane) {
   constexpr double relative_step = 1e-7;
+  const std::size_t n = layout_.states;
   const std::size_t width = 2 * band_ + 1;
-  for (std::size_t first = 0; band_ != no_band && first < std::min(width, n); ++first) {
+  for (std::size_t first = 0; first < std::min(width, n); ++first) {
     for (std::size_t j = first; j < n; j += width) point_[1 + j] += relative_step * sizes_[j];
-    call(above_);
+    call_rates(above_);
     for (std::size_t j = first; j < n; j += width) {
-      point_[1 + j] = slot(1 + j);
+      point_[1 + j] = slot(1 + j, lane);
       for (std::size_t i = j - std::min(j, band_); i <= std::min(j + band_, n - 1); ++i) {
-        slot(at_.jacobian + i * width + band_ + j - i) =
+        slot(at_.jacobian + i * width + band_ + j - i, lane) =
             (above_[i] - rates_[i]) / (relative_step * sizes_[j]);
       }
     }
+  }
+}
+
+// Takes the whole step here, and leaves the tape no defect to add.
+void ErrorStep::filter_by_krylov(std::size_t lane, double h) {
+  constexpr double relative_step = 1e-5;  // Well above the noise of a host's inner solves.
+  const std::size_t n = layout_.states;
+  std::vector<double>& error = below_;
+  for (std::size_t i = 0; i < n; ++i) {
+    const double defect = slot(at_.slopes + i, lane) - slot(at_.rates + i, lane);
+    error[i] = (slot(at_.errors + i, lane) + h * defect) / sizes_[i];
+  }
+  krylov_.apply(error, [&](std::span<const double> v, std::span<double> product) {
+    const double step = relative_step / largest_size(v);
+    for (std::size_t i = 0; i < n; ++i) point_[1 + i] = slot(1 + i, lane) + step * v[i] * sizes_[i];
+    call_rates(above_);
+    for (std::size_t i = 0; i < n; ++i) {
+      product[i] = v[i] - h * (above_[i] - rates_[i]) / (step * sizes_[i]);
+    }
+  });
+  for (std::size_t i = 0; i < n; ++i) {
+    slot(at_.errors + i, lane) = error[i] * sizes_[i];
+    slot(at_.rates + i, lane) = slot(at_.slopes + i, lane);
   }
 }
 

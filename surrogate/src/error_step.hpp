@@ -5,6 +5,7 @@
 #include <array>
 #include <span>
 
+#include "krylov_filter.hpp"
 #include "matrix.hpp"
 
 namespace odegraft {
@@ -16,8 +17,8 @@ namespace odegraft {
 /// their difference, filtered in the same way, is added to the size of e but not carried on.
 class ErrorStep {
  public:
-  /// Errors are measured in units of `sizes`. The system must outlive it.
-  ErrorStep(const System& system, std::span<const double> sizes);
+  /// Errors are measured in units of `sizes`. The system and the sizes must outlive it.
+  ErrorStep(const System& system, std::span<const double> sizes, double tolerance);
 
   // Rows of lanes to fill: the parameters before begin(), and the others before each run().
   double* parameter(std::size_t i) { return tape_.variable(layout_.parameter(i)); }
@@ -41,7 +42,11 @@ class ErrorStep {
   };
 
   [[nodiscard]] Tape compile(std::span<const double> sizes) const;
-  void call_opaque(std::size_t lane);
+  void call_opaque(std::size_t lane, double h);
+  void call_rates(std::vector<double>& rates) const;
+  void difference_band(std::size_t lane);
+  void filter_by_krylov(std::size_t lane, double h);
+  double& slot(std::size_t variable, std::size_t lane) { return tape_.variable(variable)[lane]; }
 
   const System& system_;
   Layout layout_;
@@ -51,6 +56,7 @@ class ErrorStep {
   std::span<const double> sizes_;
   std::array<bool, lanes> active_{};
   std::vector<double> point_, rates_, above_, below_;
+  KrylovFilter krylov_;
 };
 
 }  // namespace odegraft

@@ -31,6 +31,16 @@ double cost_of(const Trajectory& solution, const Case& problem, const System& sy
                          steps * cost::classical_step * (1.5 + n / 8));
 }
 
+// A resumed run draws other cases than the one before it did, and neither draws those that
+// validation does with the same seed.
+std::uint64_t seed_of_cases(const TrainOptions& options) {
+  const std::uint64_t seed =
+      options.resume
+          ? mix(options.seed, static_cast<std::uint64_t>(1e6 * options.resume->training_cost()))
+          : options.seed;
+  return mix(seed, 0x7ea1);
+}
+
 }  // namespace
 
 std::vector<Start> Examples::starts() const {
@@ -43,20 +53,19 @@ std::vector<Start> Examples::starts() const {
   return all;
 }
 
-// The constant keeps these streams apart from those that validation draws with the same seed.
-ExampleSource::ExampleSource(Solver& classical, const Domain& domain, std::uint64_t seed,
-                             std::span<const Experiment> runs, bool records_teach)
+ExampleSource::ExampleSource(Solver& classical, const Domain& domain, const TrainOptions& options)
     : classical_(classical),
       domain_(domain),
+      options_(options),
       sampler_(classical.system(), domain),
-      seed_(mix(seed, 0x7ea1)),
-      records_teach_(records_teach) {
-  if (runs.empty()) {
+      seed_(seed_of_cases(options)),
+      records_teach_(options.teacher == Teacher::records) {
+  if (options.runs.empty()) {
     require_processes(domain, system());
     return;
   }
-  recorded_.emplace(classical, domain, runs);
-  if (records_teach) recorded_->check_labels(system());
+  recorded_.emplace(classical, domain, options.runs);
+  if (records_teach_) recorded_->check_labels(system());
   const auto stated = [](const auto& range) { return range.has_value(); };
   const bool varies = std::ranges::any_of(domain.states, stated) ||
                       std::ranges::any_of(domain.parameters, stated) || !domain.fields.empty() ||
@@ -86,7 +95,7 @@ std::vector<Case> ExampleSource::draw_cases(std::size_t count, Use use) {
   });
   drawn_ += count;
   if (later_ && use == Use::training) {
-    for (const Trajectory& path : later_->age(std::span(cases).first(count / 2))) {
+    for (const Trajectory& path : later_->age(std::span(cases).first(count / 2), processes())) {
       cost_ += cost_of(path, cases[0], system());
     }
     // Each block of lanes should hold both kinds.
@@ -126,7 +135,7 @@ Examples ExampleSource::draw(std::size_t count, std::span<const double> offsets,
   if (records_teach_) return from_records(count, times, use);
   std::vector<Case> cases = draw_cases(count, use);
   std::vector<Trajectory> solutions;
-  solve_from_start(classical_, cases, times, solutions);
+  solve_from_start(classical_, cases, times, solutions, processes());
 
   Examples examples;
 

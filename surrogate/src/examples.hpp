@@ -1,7 +1,7 @@
 #pragma once
 
 #include <odegraft/core/domain.hpp>
-#include <odegraft/core/solver.hpp>
+#include <odegraft/surrogate/train.hpp>
 
 #include <span>
 #include <vector>
@@ -28,10 +28,9 @@ struct Examples {
 /// Where training's cases and labels come from. It counts what they cost.
 class ExampleSource {
  public:
-  /// With `runs`, a third of the cases come from them, or all if the domain cannot make its own.
-  /// With `records_teach`, the runs give the solutions too.
-  ExampleSource(Solver& classical, const Domain& domain, std::uint64_t seed,
-                std::span<const Experiment> runs = {}, bool records_teach = false);
+  /// With the options' runs, a third of the cases come from them, or all if the domain cannot make
+  /// its own. All three arguments must outlive it.
+  ExampleSource(Solver& classical, const Domain& domain, const TrainOptions& options);
 
   /// From now on, half of the training cases start where a chain of windows would.
   void include_later_states();
@@ -42,7 +41,10 @@ class ExampleSource {
 
   [[nodiscard]] const System& system() const { return classical_.system(); }
   [[nodiscard]] const Domain& domain() const { return domain_; }
-  [[nodiscard]] std::size_t threads() const { return classical_.threads(); }
+  [[nodiscard]] std::size_t threads() const {
+    return options_.threads.value_or(classical_.threads());
+  }
+  [[nodiscard]] const Processes& processes() const { return *options_.processes; }
   [[nodiscard]] std::vector<std::string> warnings() const;
   /// In the unit of cost.hpp.
   [[nodiscard]] double cost() const { return cost_; }
@@ -53,6 +55,7 @@ class ExampleSource {
 
   Solver& classical_;
   const Domain& domain_;
+  const TrainOptions& options_;
   CaseSampler sampler_;
   std::uint64_t seed_;
   bool records_teach_;

@@ -57,10 +57,10 @@ std::size_t cell_count(const FlowMap& map) {
 
 }  // namespace
 
-Guard::Guard(const FlowMap& map, const System& system)
+Guard::Guard(const FlowMap& map, const System& system, double tolerance)
     : map_(map),
       layout_(system.layout()),
-      step_(system, map.sizes),
+      step_(system, map.sizes, tolerance / map.guard_factor),
       switches_(system),
       variables_(layout_.variables()),
       input_spans_(lanes * layout_.inputs),

@@ -16,8 +16,8 @@ namespace odegraft {
 /// sensor values: each cell's exact mean and slope, and the size of what those leave out.
 class Guard {
  public:
-  /// Both must outlive it.
-  Guard(const FlowMap& map, const System& system);
+  /// The first two must outlive it. Estimates far below `tolerance` may be left too high.
+  Guard(const FlowMap& map, const System& system, double tolerance);
 
   /// For each start that `block` has begun: the largest error within `duration`, relative to each
   /// state's typical size. It is infinite outside the training domain, and may be NaN.

@@ -36,19 +36,16 @@ double HeldOut::guard_factor(const FlowMap& map) const {
   const std::vector<Trajectory> predictions = predict(map);
   const std::vector<Start> starts = examples_.starts();
   WindowBlock block(map);
-  Guard guard(map, system_);
+  Guard guard(map, system_, negligible);
   double ratio = 0;
   for (std::size_t first = 0; first < starts.size(); first += lanes) {
     const auto some = std::span(starts).subspan(first, std::min(lanes, starts.size() - first));
     block.begin(some);
     const auto& estimates = guard.estimate(some, map.window(), block);
     for (std::size_t l = 0; l < some.size(); ++l) {
-      const std::vector<double>& exact = examples_.solutions[first + l].states;
-      for (std::size_t j = 0; j < exact.size(); ++j) {
-        const double error =
-            std::abs(predictions[first + l].states[j] - exact[j]) / map.sizes[j % map.sizes.size()];
-        if (error > negligible && error > ratio * estimates[l]) ratio = error / estimates[l];
-      }
+      const double error =
+          largest_error(predictions[first + l], examples_.solutions[first + l], map.sizes);
+      if (error > negligible && error > ratio * estimates[l]) ratio = error / estimates[l];
     }
   }
   constexpr double most = 1e6;

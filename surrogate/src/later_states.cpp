@@ -35,11 +35,11 @@ bool LaterStates::is_inside(const Trajectory& path, std::size_t row) const {
   return row < path.reached;
 }
 
-std::vector<Trajectory> LaterStates::age(std::span<Case> cases) const {
+std::vector<Trajectory> LaterStates::age(std::span<Case> cases, const Processes& processes) const {
   std::vector<Case> seeds;
   for (std::size_t i = 0; i < cases.size(); i += ages_.size()) seeds.push_back(cases[i]);
   std::vector<Trajectory> paths;
-  solve_from_start(classical_, seeds, ages_, paths);
+  solve_from_start(classical_, seeds, ages_, paths, processes);
   for (std::size_t i = 0; i < cases.size(); ++i) {
     const Trajectory& path = paths[i / ages_.size()];
     const std::size_t row = i % ages_.size();

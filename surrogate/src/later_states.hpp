@@ -18,7 +18,7 @@ class LaterStates {
 
   /// Replaces the cases by later points of some of their own solutions, and returns those
   /// solutions.
-  std::vector<Trajectory> age(std::span<Case> cases) const;
+  std::vector<Trajectory> age(std::span<Case> cases, const Processes& processes) const;
 
  private:
   [[nodiscard]] bool is_inside(const Trajectory& path, std::size_t row) const;

@@ -39,7 +39,7 @@ class SurrogateSolver final : public Solver {
                       "Train one for this system.",
                       map_.model));
     }
-    if (classical_) guard_.emplace(map_, system());
+    if (classical_) guard_.emplace(map_, system(), rtol);
   }
 
   [[nodiscard]] std::string name() const override { return "deeponet"; }
@@ -85,6 +85,13 @@ class SurrogateSolver final : public Solver {
     for (std::size_t p = 0; p < problems_.size(); ++p) {
       copy_values(problems_[p].state.data(), n_, state(p));
       std::ranges::copy(problems_[p].seed, sensitivities(p));
+    }
+    // Room for all to fall back, so that a step in which more do than before allocates nothing.
+    if (guard_ && retried_.size() < problems_.size()) {
+      retried_.resize(problems_.size());
+      for (Trajectory& part : retried_) part.states.reserve(n_);
+      retries_.reserve(problems_.size());
+      rejected_.reserve(problems_.size());
     }
     window_.first_row = window_.rows = 0;
     bool any_alive = true;
@@ -233,7 +240,7 @@ class SurrogateSolver final : public Solver {
   void fall_back() {
     if (rejected_.empty()) return;
     retries_.clear();
-    if (retried_.size() < rejected_.size()) retried_.resize(problems_.size());
+
     for (const std::size_t p : rejected_) {
       Problem& retry = retries_.emplace_back(problems_[p]);
       retry.t0 = window_.start;

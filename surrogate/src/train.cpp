@@ -51,6 +51,10 @@ void check(const TrainOptions& options, const System& system) {
   if (system.is_opaque() && uses_residual(options.teacher)) {
     throw InputError("An opaque system has no formulas to form a residual from. Train on labels.");
   }
+  if (system.is_distributed()) {
+    throw InputError(
+        "A surrogate needs the whole state in one process, and this one is spread over several.");
+  }
   if (options.teacher == Teacher::records && options.runs.empty()) {
     throw InputError("There are no records to learn from. Give a table of runs.");
   }
@@ -72,12 +76,6 @@ std::size_t least_useful_width(const FlowMap& map) {
   return map.trunk.network ? 0 : width;
 }
 
-// A resumed run draws other cases than the one before it did.
-std::uint64_t seed_of_cases(const TrainOptions& options) {
-  if (!options.resume) return options.seed;
-  return mix(options.seed, static_cast<std::uint64_t>(1e6 * options.resume->training_cost()));
-}
-
 double peak_rate(const Network& branch, OptimizerKind optimizer) {
   if (branch.depth() == 0) return 3e-2;
   return optimizer == OptimizerKind::soap ? 3e-3 : 1e-3;
@@ -94,8 +92,7 @@ class Trainer {
  public:
   Trainer(Solver& classical, const Domain& domain, const TrainOptions& options)
       : options_(options),
-        source_(classical, domain, seed_of_cases(options), options.runs,
-                options.teacher == Teacher::records),
+        source_(classical, domain, options),
         random_(options.seed),
         map_(first_map()),
 
@@ -186,9 +183,9 @@ class Trainer {
         map_.branch = map_.branch.grown(round.width, options_.depth, random_);
       }
     }
-    Descent descent(
-        source_.system(), map_, nodes_,
-        {options_.optimizer, uses_residual(options_.teacher), round.blocks, source_.threads()});
+    Descent descent(source_.system(), map_, nodes_,
+                    {options_.optimizer, uses_residual(options_.teacher), round.blocks,
+                     source_.threads(), options_.processes});
 
     // A round that would leave too little for a longer one takes all that is left.
     double budget = static_cast<double>(round.steps) * descent.cost();
@@ -234,12 +231,14 @@ class Trainer {
     if (map_.accuracy.mean < best_.accuracy.mean) best_ = map_;
     history_.push_back({std::min(1.0, spent() / options_.seconds), steps_, map_.branch.width(),
                         loss, best_.accuracy.mean});
-    if (options_.progress && !options_.progress(history_.back())) ending_ = Ending::cancelled;
+    const bool cancelled = options_.progress && !options_.progress(history_.back());
+    if (options_.processes->any(cancelled)) ending_ = Ending::cancelled;
   }
 
   [[nodiscard]] double spent() const { return source_.cost() + descent_cost_; }
   [[nodiscard]] double elapsed() const {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - started_).count();
+    const std::chrono::duration<double> own = std::chrono::steady_clock::now() - started_;
+    return options_.processes->max(own.count());
   }
 
   // How far past its budget the clock lets training run.

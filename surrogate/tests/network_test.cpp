@@ -81,7 +81,8 @@ TEST(Network, KeepsItsFunctionWhenItGrows) {
 TEST(Loss, HasTheGradientThatDifferencesGive) {
   const Model model = example_model("forced_pendulum");
   const auto classical = make_classical_solver(model.system);
-  ExampleSource source(*classical, *model.domain, 0);
+  const TrainOptions defaults;
+  ExampleSource source(*classical, *model.domain, defaults);
   FlowMap map = design_flow_map(source, {.target_error = 1e-3});
   Random random(3);
   map.branch = map.branch.grown(7, 2, random);

@@ -6,17 +6,6 @@
 namespace odegraft {
 namespace {
 
-double largest_error(const Trajectory& tested, const Trajectory& answer,
-                     std::span<const double> sizes) {
-  if (!tested.status.ok()) return infinity;
-  double largest = 0;
-  for (std::size_t j = 0; j < answer.states.size(); ++j) {
-    largest =
-        std::max(largest, std::abs(tested.states[j] - answer.states[j]) / sizes[j % sizes.size()]);
-  }
-  return largest;
-}
-
 // Each tolerance is tried on one case and then on a sample, so that a hopeless backend costs
 // little. Those are too few to fill the threads and the lanes, hence the wide margins.
 std::optional<Rival> loosest_at_error(const Trial& trial, const Backend& backend, double error,
@@ -27,7 +16,8 @@ std::optional<Rival> loosest_at_error(const Trial& trial, const Backend& backend
   for (int half_decades = 2; half_decades <= most_half_decades; ++half_decades) {
     const double rtol = std::pow(10, -half_decades / 2.0);
     const std::unique_ptr<Solver> solver = backend(rtol);
-    const double threads = static_cast<double>(thread_count(solver->threads()));
+    const double threads =
+        trial.processes().sum(static_cast<double>(thread_count(solver->threads())));
     if (one.score(*solver).seconds_per_solve > 50 * threads * seconds_to_beat) break;
     const Score probe = sample.score(*solver);
     if (probe.seconds_per_solve > 2 * threads * seconds_to_beat) break;

@@ -66,7 +66,7 @@ Trial::Trial(Solver& reference, const Domain& domain, const TrialOptions& option
     : Trial(reference, draw_cases(reference.system(), domain, options), domain.window, options) {}
 
 Trial::Trial(Solver& reference, std::vector<Case> cases, double window, const TrialOptions& options)
-    : windows_(options.windows), cases_(std::move(cases)) {
+    : processes_(options.processes), windows_(options.windows), cases_(std::move(cases)) {
   if (cases_.empty()) throw InputError("A trial needs at least one case.");
   check_size(reference.system(), cases_.size(), 0, options);
   offsets_ = even_times(0, static_cast<double>(windows_) * window,
@@ -100,17 +100,18 @@ double Trial::timed_solve(Solver& solver, std::vector<Trajectory>& results) cons
   double total = 0;
   for (int run = 0; run < most_runs && total < enough_seconds; ++run) {
     const auto start = std::chrono::steady_clock::now();
-    solve_from_start(solver, cases_, offsets_, results);
-    const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
-    best = std::min(best, seconds.count());
-    total += seconds.count();
+    solve_from_start(solver, cases_, offsets_, results, *processes_);
+    const std::chrono::duration<double> own = std::chrono::steady_clock::now() - start;
+    const double seconds = processes_->max(own.count());
+    best = std::min(best, seconds);
+    total += seconds;
   }
   return best / static_cast<double>(cases_.size());
 }
 
 std::vector<Trajectory> Trial::solve(Solver& tested) const {
   std::vector<Trajectory> results;
-  solve_from_start(tested, cases_, offsets_, results);
+  solve_from_start(tested, cases_, offsets_, results, *processes_);
   return results;
 }
 

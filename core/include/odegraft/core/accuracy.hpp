@@ -28,12 +28,18 @@ std::vector<double> typical_sizes(std::span<const Trajectory> trajectories);
 double relative_error(const Trajectory& tested, const Trajectory& reference,
                       std::span<const double> sizes);
 
+/// One case's largest error over its times and states, in units of `sizes`; infinite if it failed.
+double largest_error(const Trajectory& tested, const Trajectory& reference,
+                     std::span<const double> sizes);
+
 /// Cases whose reference failed are left out.
 Accuracy measure_accuracy(std::span<const Trajectory> tested, std::span<const Trajectory> reference,
                           std::span<const double> sizes);
 
-/// Solves each case at `offsets` from its own start, on all of the solver's threads.
+/// Solves each case at `offsets` from its own start, on all of the solver's threads. The processes
+/// share the work, and each gets all the results.
 void solve_from_start(Solver& solver, std::span<const Case> cases, std::span<const double> offsets,
-                      std::vector<Trajectory>& results);
+                      std::vector<Trajectory>& results,
+                      const Processes& processes = Processes::alone());
 
 }  // namespace odegraft

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <odegraft/core/points.hpp>
 #include <odegraft/core/system.hpp>
-#include <odegraft/core/trajectory.hpp>
 
 #include <cstddef>
 #include <memory>
@@ -19,34 +19,8 @@ struct Sensitivities {
   std::vector<std::size_t> inputs;
 };
 
-/// Component c of point i is data[i * point_stride + c * component_stride], in the caller's
-/// storage. A point stride of 0 gives every point the same values.
-template <class T>
-struct StridedView {
-  T* data = nullptr;
-  std::size_t point_stride = 0;
-  std::size_t component_stride = 1;
-
-  T& operator()(std::size_t point, std::size_t component) const {
-    return data[point * point_stride + component * component_stride];
-  }
-};
-
-/// Many copies of a small system, such as one at each node of a mesh.
-struct Points {
-  std::size_t count = 0;
-  StridedView<double> states;
-  StridedView<const double> parameters;  ///< Without data: the system's own values.
-  StridedView<const double> inputs;      ///< Held constant over the step.
-  Outcome* outcomes = nullptr;           ///< If given, receives `count` outcomes.
-};
-
-struct AdvanceSummary {
-  std::size_t failed = 0;
-  std::size_t first_failed = 0;  ///< The lowest point that failed,
-  Status status;                 ///< and why. Success only if every point succeeded.
-  Work work;
-};
+/// A batch of this many cases or more is worth putting in SIMD lanes.
+inline constexpr std::size_t smallest_batch = 32;
 
 /// A checked case as a backend receives it, with a finite initial state, parameters and seed.
 struct Problem {
@@ -103,8 +77,7 @@ class Solver {
              const Sensitivities& wanted, std::span<Trajectory> results);
 
   /// Moves every point from t to t + dt in place, on all threads. A point that fails keeps its
-  /// state. Once each thread's workspace has grown, a call that succeeds allocates nothing, except
-  /// in Odeint's Rosenbrock stepper.
+  /// state. Once each thread's workspace has grown, a call that succeeds allocates nothing.
   AdvanceSummary advance(const Points& points, double t, double dt);
 
   /// What a backend implements, and what a solver that wraps another calls.

@@ -2,6 +2,7 @@
 
 #include <odegraft/core/graph.hpp>
 #include <odegraft/core/input.hpp>
+#include <odegraft/core/processes.hpp>
 #include <odegraft/core/tape.hpp>
 
 #include <cstdint>
@@ -68,6 +69,19 @@ using RateFunction =
     std::function<void(double t, std::span<const double> states, std::span<const double> parameters,
                        std::span<const double> inputs, std::span<double> rates)>;
 
+/// What the owner of a large opaque system can add to its rates.
+struct OperatorTraits {
+  /// Writes z, roughly (I - gamma J)^-1 r, where J is the rates' Jacobian at these states and
+  /// `rates` is their value there. It speeds up implicit steps, and need not be exactly linear in
+  /// r.
+  std::function<void(double t, std::span<const double> states, std::span<const double> rates,
+                     double gamma, std::span<const double> r, std::span<double> z)>
+      precondition;
+  /// The states are this process's part of a vector that all of these share. They must outlive the
+  /// system, solve together, and get rates that are finite on all of them or on none.
+  const Processes* processes = &Processes::alone();
+};
+
 /// One problem to solve with a system.
 struct Case {
   double t0 = 0;
@@ -84,10 +98,11 @@ struct Case {
 class System {
  public:
   /// `native`, if given, computes the same rates as the equations, faster.
-  System(Signature signature, Equations equations, RateFunction native = {});
+  System(Signature signature, Equations equations, RateFunction native = {},
+         OperatorTraits traits = {});
 
   /// An opaque system: its derivatives come from differences, and it has no outputs.
-  System(Signature signature, RateFunction rates);
+  System(Signature signature, RateFunction rates, OperatorTraits traits = {});
 
   [[nodiscard]] const Signature& signature() const { return data_->signature; }
   [[nodiscard]] const Layout& layout() const { return data_->layout; }
@@ -95,6 +110,11 @@ class System {
   /// Empty for a model file.
   [[nodiscard]] const RateFunction& native_rates() const { return data_->native; }
   [[nodiscard]] bool is_opaque() const { return equations().rates.empty(); }
+
+  [[nodiscard]] const OperatorTraits& traits() const { return data_->traits; }
+  [[nodiscard]] bool is_distributed() const { return traits().processes->size() > 1; }
+  /// Whether the rates may depend on t other than through an input.
+  [[nodiscard]] bool may_read_time() const;
 
   /// Identifies the rates and the names of what they read, whatever the parameters' values.
   [[nodiscard]] std::uint64_t fingerprint() const;
@@ -120,6 +140,7 @@ class System {
     Layout layout;
     Equations equations;
     RateFunction native;
+    OperatorTraits traits;
   };
   std::shared_ptr<const Data> data_;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -16,6 +17,13 @@ inline bool all_finite(std::span<const double> values) {
     carries |= (std::bit_cast<std::uint64_t>(x) & exponent) + (1ULL << 52);
   }
   return carries >> 63 == 0;
+}
+
+/// The largest absolute value, passing over NaN.
+inline double largest_size(std::span<const double> values) {
+  double size = 0;
+  for (const double x : values) size = std::max(size, std::abs(x));
+  return size;
 }
 
 /// std::copy_n for a state vector. Most are so short that a call to memmove, or a vector load of

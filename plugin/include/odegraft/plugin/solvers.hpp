@@ -4,6 +4,7 @@
 #include <odegraft/solvers/classical.hpp>
 #include <odegraft/surrogate/surrogate.hpp>
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -30,7 +31,14 @@ struct SolverSettings {
   std::size_t threads = 0;  ///< For batches; 0 is one per core.
 };
 
+/// The library's own, and then those that were registered.
 std::vector<std::string> solver_names();
+
+using SolverFactory = std::function<std::unique_ptr<Solver>(const System&, const SolverSettings&)>;
+
+/// Adds a backend for make_solver(), and so for every host adapter and the C interface. Throws
+/// InputError if the name is taken. Thread-safe. check_conformance() tests such a backend.
+void register_solver(const std::string& name, SolverFactory factory);
 
 std::unique_ptr<Solver> make_solver(const System& system, const SolverSettings& settings = {});
 

@@ -59,6 +59,14 @@ struct TrainOptions {
   /// Goes on from this network, with its features and trunk. The domain may have grown.
   std::optional<Surrogate> resume;
 
+  /// For the network's own arithmetic; 0 is one per core. Unset, it is the classical solver's
+  /// number. With a solver of one thread, only the caller's thread ever calls the system.
+  std::optional<std::size_t> threads;
+
+  /// These share the solves and each step's gradient. All must call with the same arguments, and
+  /// all get the network that one would.
+  const Processes* processes = &Processes::alone();
+
   /// Called a few times a second. Returning false ends training with the best network so far.
   std::function<bool(const TrainProgress&)> progress;
 };
@@ -77,7 +85,7 @@ struct TrainSummary {
   [[nodiscard]] std::string report() const;
 };
 
-/// Trains a surrogate for `classical`'s system, on as many threads as that solver has.
+/// Trains a surrogate for `classical`'s system.
 ///
 /// Whatever the teacher, a few hundred classical solves set the scales and the bases, and others
 /// measure the error. The same seed gives the same network, on any number of threads.

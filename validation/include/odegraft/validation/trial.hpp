@@ -16,6 +16,8 @@ struct TrialOptions {
   /// Evenly spaced times per window; 0 is 20, or fewer over many windows.
   std::size_t times_per_window = 0;
   std::uint64_t seed = 0;  ///< No seed gives the cases that a surrogate was trained on.
+  /// These share the cases, and all get the same scores. They must outlive the trial.
+  const Processes* processes = &Processes::alone();
 };
 
 /// How a solver did in a Trial.
@@ -29,7 +31,7 @@ struct Score {
   std::size_t failures = 0;
   std::string failure;  ///< The first one's message.
   Work work;
-  double seconds_per_solve = 0;  ///< In a batch, on the solver's threads.
+  double seconds_per_solve = 0;  ///< In a batch, on the solver's threads and all processes.
 };
 
 /// Fresh cases from a domain with a reference solver's answers, to score any solver against.
@@ -49,12 +51,14 @@ class Trial {
 
   [[nodiscard]] const std::vector<Case>& cases() const { return cases_; }
   [[nodiscard]] const std::vector<Trajectory>& answers() const { return answers_; }
+  [[nodiscard]] const Processes& processes() const { return *processes_; }
   [[nodiscard]] std::size_t left_out() const { return left_out_; }
   [[nodiscard]] double reference_seconds_per_solve() const { return reference_seconds_; }
 
  private:
   double timed_solve(Solver& solver, std::vector<Trajectory>& results) const;
 
+  const Processes* processes_;
   std::size_t windows_;
   std::vector<double> offsets_;
   std::vector<Case> cases_;
