@@ -22,7 +22,7 @@ namespace splitting {
 
 constexpr int cells = 224;  // Along each side, and each 1 wide: 50,625 nodes.
 constexpr int species = 3;
-constexpr std::array diffusivities{0.16, 0.08};
+constexpr double diffusivities[] = {0.16, 0.08};
 constexpr double dt = 5;
 
 inline double feed(double x) { return 0.022 + 0.026 * x / cells; }
@@ -31,7 +31,8 @@ inline double initial(int component, double x, double y) {
   const double waves =
       std::sin(x / 5 + 2 * std::sin(y / 17)) * std::sin(y / 6 + 2 * std::cos(x / 23));
   const double v = 0.15 * (1 + std::tanh(4 * waves - 1));
-  return std::array{0.8 - 1.3 * v, v, v * v}[component];
+  const double states[] = {0.8 - 1.3 * v, v, v * v};
+  return states[component];
 }
 
 template <class Action>

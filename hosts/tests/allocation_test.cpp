@@ -48,7 +48,7 @@ TEST(PointStepper, AllocatesNothingAfterItsFirstStep) {
         states[3 * i] = i < 2 + 50 * step ? 3 : 0.9;
         states[3 * i + 1] = 0;
         states[3 * i + 2] = 0.1;
-        mask[i] = i % (step + 2) != 0 ? 1 : 0;
+        mask[i] = step == 0 || i % (step + 1) != 0 ? 1 : 0;
       }
       const std::size_t before = allocations;
       const std::size_t failed =

@@ -21,10 +21,10 @@ Descent::Descent(const System& system, FlowMap& map, const Collocation& nodes,
     : map_(map),
       nodes_(nodes),
       settings_(settings),
+      governor_(std::min(thread_count(settings.threads), settings.blocks / blocks_per_part)),
       parts_(settings.blocks / blocks_per_part, Gradient(map, nodes.size())),
       batch_(settings.blocks) {
-  settings_.threads = std::min(thread_count(settings.threads), parts_.size());
-  while (losses_.size() < settings_.threads) {
+  while (losses_.size() < governor_.most()) {
     losses_.emplace_back(system, map, nodes, settings.physics);
   }
   for (const Matrix& layer : map.branch.layers) optimizers_.emplace_back(layer, settings.optimizer);
@@ -47,18 +47,20 @@ double Descent::cost() const {
 
 double Descent::step(const Pool& pool, Random& random, double rate, double last_share) {
   for (const TrainingBlock*& block : batch_) block = &pool.pick(random);
-  compute_parts();
-  update_branch(rate, last_share);
-  if (map_.trunk.network) update_trunk(rate);
+  governor_.run([&](std::size_t threads) {
+    compute_parts(threads);
+    update_branch(rate, last_share, threads);
+    if (map_.trunk.network) update_trunk(rate, threads);
+  });
 
   double loss = 0;
   for (const Gradient& part : parts_) loss += part.loss;
   return loss / static_cast<double>(batch_.size() * lanes);
 }
 
-void Descent::compute_parts() {
+void Descent::compute_parts(std::size_t threads) {
   const auto compute = [&](std::size_t first, std::size_t count) {
-    parallel_for(count, settings_.threads, [&](std::size_t i, std::size_t thread) {
+    parallel_for(count, threads, [&](std::size_t i, std::size_t thread) {
       const std::size_t part = first + i;
       parts_[part].clear();
       for (std::size_t b = 0; b < blocks_per_part; ++b) {
@@ -73,11 +75,11 @@ void Descent::compute_parts() {
 }
 
 // A layer always falls to the same process, which keeps its optimiser's state.
-void Descent::update_branch(double rate, double last_share) {
+void Descent::update_branch(double rate, double last_share, std::size_t threads) {
   std::vector<Matrix>& layers = map_.branch.layers;
   const auto update = [&](std::size_t first, std::size_t count) {
     // The last layer is the costliest, so it starts first.
-    parallel_for(count, settings_.threads, [&](std::size_t task, std::size_t) {
+    parallel_for(count, threads, [&](std::size_t task, std::size_t) {
       const std::size_t l = first + count - 1 - task;
       for (std::size_t part = 1; part < parts_.size(); ++part) {
         add_to(parts_[0].layers[l], parts_[part].layers[l]);
@@ -90,7 +92,7 @@ void Descent::update_branch(double rate, double last_share) {
          [&](std::size_t l, Parcel& parcel) { parcel(layers[l].all()); });
 }
 
-void Descent::update_trunk(double rate) {
+void Descent::update_trunk(double rate, std::size_t threads) {
   Network& network = *map_.trunk.network;
   for (std::size_t part = 1; part < parts_.size(); ++part) {
     add_to(parts_[0].trunk, parts_[part].trunk);
@@ -104,7 +106,7 @@ void Descent::update_trunk(double rate) {
     pass.forward(taus, first, trunk_, nullptr);
     pass.backward(taus, first, parts_[0].trunk, gradient);
   }
-  parallel_for(gradient.size(), settings_.threads, [&](std::size_t l, std::size_t) {
+  parallel_for(gradient.size(), threads, [&](std::size_t l, std::size_t) {
     optimizers_[map_.branch.layers.size() + l].step(network.layers[l], gradient[l], rate);
   });
   map_.trunk.evaluate(nodes_.times, trunk_);

@@ -2,6 +2,7 @@
 
 #include "loss.hpp"
 #include "optimizer.hpp"
+#include "thread_governor.hpp"
 
 namespace odegraft {
 
@@ -29,13 +30,14 @@ class Descent {
   [[nodiscard]] double cost() const;
 
  private:
-  void compute_parts();
-  void update_branch(double rate, double last_share);
-  void update_trunk(double rate);
+  void compute_parts(std::size_t threads);
+  void update_branch(double rate, double last_share, std::size_t threads);
+  void update_trunk(double rate, std::size_t threads);
 
   FlowMap& map_;
   const Collocation& nodes_;
   Settings settings_;
+  ThreadGovernor governor_;
   Matrix trunk_;
   std::vector<Loss> losses_;  // One per thread.
   std::vector<Gradient> parts_;

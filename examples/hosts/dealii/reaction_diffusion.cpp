@@ -40,7 +40,7 @@ splitting::Run simulate(const std::string& backend, const odegraft::StepOptions&
   run.march(steps, diffuse, react);
   for (unsigned int i = 0; i < nodes; ++i) {
     const dealii::Point<2>& x = square.points[i];
-    run.nodes.push_back({x[0], x[1], field.block(0)[i], field.block(1)[i], field.block(2)[i]});
+    run.nodes.push_back({{x[0], x[1], field.block(0)[i], field.block(1)[i], field.block(2)[i]}});
   }
   return run;
 }

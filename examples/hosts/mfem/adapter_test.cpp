@@ -84,7 +84,7 @@ TEST(MfemStepper, AllRanksFailTogetherAndKeepTheirVectors) {
       odegraft::MfemStepper solver(MPI_COMM_WORLD, backend);
       solver.Init(host);
       mfem::Vector x(host.Width());
-      x = 1;
+      x = 1.0;
       double t = 0;
       double dt = 0.5;
       solver.Step(x, t, dt);

@@ -67,7 +67,7 @@ splitting::Run simulate(const std::string& backend, const odegraft::StepOptions&
   run.march(steps, diffuse, [&](double t) { return reaction.Step(field, t, splitting::dt); });
   for (int i = 0; i < nodes; ++i) {
     const double* x = mesh.GetVertex(i);
-    run.nodes.push_back({x[0], x[1], field[i], field[nodes + i], field[2 * nodes + i]});
+    run.nodes.push_back({{x[0], x[1], field[i], field[nodes + i], field[2 * nodes + i]}});
   }
   return run;
 }

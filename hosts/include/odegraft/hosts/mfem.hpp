@@ -84,7 +84,7 @@ class MfemStepper : public mfem::ODESolver {
  private:
   void Rates(double t, const double* y, double* rates) {
     std::copy_n(y, in_.Size(), in_.HostWrite());
-    out_ = 0;  // An iterative solve would start from it.
+    out_ = 0.0;  // An iterative solve would start from it.
     f->SetTime(t);
     f->Mult(in_, out_);
     std::copy_n(out_.HostRead(), out_.Size(), rates);
@@ -105,7 +105,7 @@ class MfemStepper : public mfem::ODESolver {
     const double step = ratio > 0 && std::isfinite(ratio) ? relative_step * ratio : 1;
     double* u = in_.HostWrite();
     for (int i = 0; i < n; ++i) u[i] = y[i] - gamma * rates[i] + step * r[i];
-    out_ = 0;
+    out_ = 0.0;
     f->SetTime(t);
     f->ImplicitSolve(gamma, in_, out_);
     const double* k = out_.HostRead();
