@@ -21,7 +21,7 @@ constexpr int steps = 10;
 
 struct Diffusion {
   Square square{16, 1};
-  Vector heater{square.dofs.n_dofs()};
+  Vector heater = Vector(square.dofs.n_dofs());
   double power = 4;
 
   Diffusion() {

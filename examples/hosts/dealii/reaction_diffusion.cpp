@@ -32,9 +32,8 @@ splitting::Run simulate(const std::string& backend, const odegraft::StepOptions&
 
   odegraft::DealiiPointStepper reaction(MODELS "gray_scott.toml", backend, options);
   reaction.bind("feed", feed);
-  const auto react = [&](double t) {
-    return reaction.advance(field, t, dt);
-  };  // A block per state.
+  // `field` has a block for each state.
+  const auto react = [&](double t) { return reaction.advance(field, t, dt); };
 
   splitting::Run run;
   run.march(steps, diffuse, react);
