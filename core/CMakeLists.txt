@@ -1,7 +1,7 @@
 odegraft_module(core
   SOURCES
-    src/accuracy.cpp src/derivatives.cpp src/domain.cpp src/experiment.cpp src/file.cpp src/formula.cpp
-    src/graph.cpp src/input.cpp src/model.cpp src/model_calibration.cpp src/model_domain.cpp
+    src/accuracy.cpp src/calibration.cpp src/derivatives.cpp src/domain.cpp src/experiment.cpp src/file.cpp src/formula.cpp
+    src/formulas.cpp src/graph.cpp src/input.cpp src/measurement.cpp src/model.cpp src/model_calibration.cpp src/model_domain.cpp
     src/parallel.cpp src/random.cpp src/scope.cpp src/session.cpp src/solver.cpp src/system.cpp
     src/table.cpp src/tape.cpp src/tape_lanes.cpp src/text.cpp src/toml_reader.cpp
     src/interval.cpp src/spread.cpp src/windows.cpp

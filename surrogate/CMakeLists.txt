@@ -3,7 +3,7 @@ odegraft_module(surrogate
     src/collocation.cpp src/descent.cpp src/design.cpp src/encoder.cpp src/encoder_design.cpp
     src/error_step.cpp src/examples.cpp src/flow_map.cpp src/guard.cpp src/held_out.cpp
     src/kernels.cpp src/linear_algebra.cpp src/loss.cpp src/network.cpp src/optimizer.cpp
-    src/later_states.cpp src/pool.cpp src/recorded_cases.cpp src/rejections.cpp
+    src/data_loss.cpp src/joint.cpp src/later_states.cpp src/pool.cpp src/recorded_cases.cpp src/rejections.cpp
     src/residual.cpp src/safetensors.cpp src/surrogate_file.cpp
     src/surrogate_solver.cpp src/train.cpp src/trunk.cpp
   PUBLIC odegraft::core

@@ -100,12 +100,12 @@ class Command {
     app_.add_flag("--json", arguments_.json, "Print the result as JSON");
   }
 
- private:
   void repeated(const std::string& name, std::vector<std::string>& values, const std::string& kind,
                 const std::string& help) {
     app_.add_option(name, values, help + "; repeatable")->type_name(kind)->allow_extra_args(false);
   }
 
+ private:
   CLI::App& app_;
   Arguments& arguments_;
 };
@@ -118,6 +118,9 @@ void add_solve(CLI::App& app, Arguments& x) {
   command.text("--input", x.table, "TABLE", "A CSV file with t and the model's inputs");
   command.columns();
   command.text("-o,--output", x.output, "FILE", "Write the result here, whole or not at all");
+  command.choice<std::optional<Band>>(
+      "--band", x.band, {{"curve", Band::curve}, {"measurement", Band::measurement}},
+      "For a fitted model: add the 95% band of the true curve, or of a new measurement");
   command.any_solver("Use the surrogate's answers unchecked");
   command.text("--rejected", x.rejected, "TABLE",
                "Write the windows that the guard rejects here, for train --data");
@@ -192,6 +195,20 @@ void add_fit(CLI::App& app, Arguments& x) {
   command.text("-o,--output", x.output, "FILE", "Write the fitted model here");
   command.count("--starts", x.fit.starts,
                 "Starting points; 1 is a local fit. By default, until the best is confirmed");
+  command.repeated("--fit", x.also_fitted, "NAME", "Estimate this parameter or initial state too");
+  command.repeated("--each", x.per_experiment, "NAME", "Estimate this one for each experiment");
+  command.flag("--robust", [&x] { x.fit.robust = true; }, "Let outliers lose their pull");
+  command.choice<Intervals>("--intervals", x.fit.intervals,
+                            {{"profile", Intervals::profile}, {"linear", Intervals::linear}},
+                            "How to find the 95% intervals (default profile)");
+  command.count("--samples", x.fit.samples, "Sample the posterior, to this many effective samples");
+  command.text("--draws", x.draws, "FILE",
+               "Write the posterior's draws here, or a joint fit's history, as CSV");
+  command.text("--test", x.held_out, "TABLE", "Score the fitted model on these held-out records");
+  command.choice<bool>(
+      "--method", x.joint, {{"solver", false}, {"joint", true}},
+      "Fit through a solver (the default), or train a DeepONet and the parameters together");
+  command.number("--seconds", x.joint_options.seconds, "A joint fit's budget (default 10)");
   command.any_solver(without_polish);
   command.common();
 }
@@ -240,8 +257,10 @@ std::variant<Arguments, Exit> parse_arguments(int count, const char* const* word
     std::cerr << app.help();
     return Exit::bad_input;
   }
-  arguments.train.seed = arguments.trial.seed = arguments.fit.seed = arguments.seed;
-  arguments.processes = arguments.train.processes = arguments.trial.processes = &processes;
+  arguments.train.seed = arguments.trial.seed = arguments.fit.seed = arguments.joint_options.seed =
+      arguments.seed;
+  arguments.fit.processes = arguments.processes = arguments.train.processes =
+      arguments.trial.processes = &processes;
   return arguments;
 }
 

@@ -2,7 +2,9 @@
 
 #include <odegraft/inverse/fit.hpp>
 #include <odegraft/inverse/invert.hpp>
+#include <odegraft/inverse/predict.hpp>
 #include <odegraft/plugin/solvers.hpp>
+#include <odegraft/surrogate/joint.hpp>
 #include <odegraft/surrogate/train.hpp>
 #include <odegraft/validation/trial.hpp>
 
@@ -27,6 +29,7 @@ struct Arguments {
   const Processes* processes = &Processes::alone();  ///< Only the first writes files.
 
   std::string times, rejected;
+  std::optional<Band> band;
 
   TrainOptions train;
   std::string resume;
@@ -36,6 +39,10 @@ struct Arguments {
   std::optional<double> max_error;
 
   FitOptions fit;
+  std::vector<std::string> also_fitted, per_experiment;
+  bool joint = false;
+  JointOptions joint_options;
+  std::string held_out, draws;
 
   std::string unknown;
   std::optional<double> sigma;

@@ -31,11 +31,11 @@ Exit invert(const Arguments& arguments) {
   }
   std::vector<Noise> noise = job.model.noise;
   for (Noise& x : noise) x.sigma = arguments.sigma ? arguments.sigma : x.sigma;
-  const auto [solver, scout] = job.optimization_solvers();
+  const auto [solver, scout, surrogate] = make_search_solvers(job.model.system, job.solver);
   InvertOptions options = arguments.invert;
   options.bounds = parse_bounds(arguments.bounds);
   if (!arguments.sigma) options.calibration = job.model.calibration;
-  options.scout = job.solver.surrogate ? scout.get() : nullptr;
+  options.scout = surrogate.get();
 
   ResultTable table{{"t", name, name + "_lower", name + "_upper"}};
   Exit status = Exit::done;

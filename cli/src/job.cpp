@@ -47,8 +47,10 @@ Domain domain_of(std::span<const Experiment> runs) {
 void check_output(const Arguments& arguments, const std::string& output) {
   if (output.empty()) return;
   check_writable(output);
-  const std::string model = arguments.command == fit ? "" : arguments.model;
-  for (const std::string& input : {model, arguments.table, arguments.surrogate}) {
+  const std::string model =
+      arguments.command == fit && &output == &arguments.output ? "" : arguments.model;
+  for (const std::string& input :
+       {model, arguments.table, arguments.surrogate, arguments.held_out}) {
     if (std::error_code missing; std::filesystem::equivalent(input, output, missing)) {
       throw InputError(
           fmt::format("{}: Writing here would destroy an input. Name another file.", input));
@@ -65,6 +67,7 @@ Job::Job(const Arguments& given)
       solver(given.solver) {
   check_output(arguments, arguments.output);
   check_output(arguments, arguments.rejected);
+  check_output(arguments, arguments.draws);
   if (!arguments.rejected.empty()) {
     if (arguments.surrogate.empty() || !solver.guard) {
       throw InputError("--rejected needs a guarded --surrogate.");
@@ -91,11 +94,11 @@ void Job::apply_setting(const std::string& setting) {
   set_names_.push_back(name);
 }
 
-std::vector<Experiment> Job::experiments(TableOptions options) const {
+std::vector<Experiment> Job::experiments(TableOptions options, const std::string& table) const {
   const Signature& signature = model.system.signature();
   for (const auto& [input, value] : constant_inputs_) options.unknown_inputs.push_back(input);
   Dataset data{{Experiment{.conditions = base}}};
-  if (arguments.table.empty()) {
+  if (table.empty()) {
     if (!arguments.columns.empty()) {
       throw InputError("--column needs a table. Give one, or drop the option.");
     }
@@ -112,12 +115,16 @@ std::vector<Experiment> Job::experiments(TableOptions options) const {
       const auto [at, added] = options.columns.insert(name_and_value("--column", column));
       if (!added) throw InputError(fmt::format("--column maps '{}' twice. Drop one.", at->first));
     }
-    data = read_experiments(Table::load(arguments.table), model.system, base, options);
+    data = read_experiments(Table::load(table), model.system, base, options);
     note(fmt::format(
-        "Read {} from {}{}.", listing(data.used_columns), arguments.table,
+        "Read {} from {}{}.", listing(data.used_columns), table,
         data.ignored_columns.empty() ? "" : "; ignored " + listing(data.ignored_columns)));
   }
+  Calibration own_values = model.calibration.value_or(Calibration{});
+  std::erase_if(own_values.quantities,
+                [&](const auto& x) { return std::ranges::count(set_names_, x.name) > 0; });
   for (Experiment& experiment : data.experiments) {
+    own_values.apply_to(experiment, model.system);
     for (const auto& [input, value] : constant_inputs_) {
       experiment.conditions.inputs[input] = Input(value);
     }
@@ -125,7 +132,7 @@ std::vector<Experiment> Job::experiments(TableOptions options) const {
       const std::string& name = signature.parameters[parameter].name;
       if (std::ranges::count(set_names_, name) == 0) continue;
       throw InputError(fmt::format("Both --set and a column of {} give '{}'. Drop one of the two.",
-                                   arguments.table, name));
+                                   table, name));
     }
   }
   return std::move(data.experiments);
@@ -160,24 +167,6 @@ Domain Job::domain(std::span<const Experiment> runs) const {
     if (!ranges.empty()) ranges[state ? *state : *model.system.find_parameter(name)].reset();
   }
   return domain;
-}
-
-Job::Solvers Job::optimization_solvers() const {
-  constexpr double precise = 1e-10;
-  constexpr double rough = 1e-7;
-  constexpr std::size_t scouts_steps = 20'000;
-  SolverSettings main = solver;
-  SolverSettings scout = solver;
-  scout.guard = false;
-  if (solver.surrogate) {
-    if (!solver.guard) return {make_solver(model.system, scout)};
-    main = {.atol = solver.atol, .max_steps = solver.max_steps, .threads = solver.threads};
-  } else {
-    scout.rtol = std::max(rough, solver.rtol.value_or(0));
-    scout.max_steps = solver.max_steps.value_or(scouts_steps);
-  }
-  main.rtol = main.rtol.value_or(precise);
-  return {make_solver(model.system, main), make_solver(model.system, scout)};
 }
 
 void Job::write(const std::string& path, std::string_view bytes) const {

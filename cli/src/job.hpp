@@ -14,8 +14,13 @@ class Job {
  public:
   explicit Job(const Arguments& given);
 
-  /// The table's experiments; with no table, one experiment with no times.
-  [[nodiscard]] std::vector<Experiment> experiments(TableOptions options) const;
+  /// The table's experiments; with no table, one experiment with no times. One that a fitted model
+  /// has values for gets them.
+  [[nodiscard]] std::vector<Experiment> experiments(const TableOptions& options) const {
+    return experiments(options, arguments.table);
+  }
+  [[nodiscard]] std::vector<Experiment> experiments(TableOptions options,
+                                                    const std::string& table) const;
 
   /// The experiments of --data, if it was given.
   [[nodiscard]] std::vector<Experiment> runs() const;
@@ -23,13 +28,6 @@ class Job {
   /// The model's domain, else the surrogate's, else one that suits `runs`; with the settings
   /// applied.
   [[nodiscard]] Domain domain(std::span<const Experiment> runs) const;
-
-  /// For optimisers, which need smooth answers and so cannot use a guard. The main solver gives the
-  /// answer; the scout, if there is one, gets near it faster.
-  struct Solvers {
-    std::unique_ptr<Solver> main, scout;
-  };
-  [[nodiscard]] Solvers optimization_solvers() const;
 
   /// Whole or not at all, and by the first process alone.
   void write(const std::string& path, std::string_view bytes) const;

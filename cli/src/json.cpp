@@ -79,18 +79,46 @@ std::string to_json(const Validation& x, const System& system) {
   return text_of(json);
 }
 
-std::string to_json(const FitSummary& summary) {
-  Json parameters = Json::object();
-  for (const Estimate& x : summary.parameters) {
-    parameters[x.name] = {{"value", x.value},
-                          {"stderr", or_null(x.standard_error)},
-                          {"lower", or_null(x.lower)},
-                          {"upper", or_null(x.upper)}};
+std::string to_json(const FitSummary& summary, const std::optional<HeldOutScore>& held_out,
+                    std::span<const JointStep> history) {
+  Json json{{"converged", summary.converged},
+            {"rss", summary.rss},
+            {"parameters", Json::object()},
+            {"warnings", summary.warnings}};
+  const std::size_t count = summary.parameters.size();
+  const auto by_name = [&](const double* values) {
+    Json named = Json::object();
+    for (const Estimate& x : summary.parameters)
+      named.get_ref<Json::object_t&>().emplace_back(x.label(), *values++);
+    return named;
+  };
+  for (std::size_t i = 0; i < count; ++i) {
+    const Estimate& x = summary.parameters[i];
+    Json& entry = json["parameters"][x.label()] = {{"value", x.value},
+                                                   {"stderr", or_null(x.standard_error)},
+                                                   {"lower", or_null(x.lower)},
+                                                   {"upper", or_null(x.upper)}};
+    json["correlations"][x.label()] = by_name(&summary.correlations[i * count]);
+    if (!summary.posterior) continue;
+    const Posterior::Marginal& m = summary.posterior->marginals[i];
+    entry["posterior"] = {
+        {"mean", m.mean},   {"std", m.deviation}, {"median", m.median},        {"lower", m.lower},
+        {"upper", m.upper}, {"r_hat", m.r_hat},   {"ess", m.effective_samples}};
   }
-  return text_of({{"converged", summary.converged},
-                  {"rss", summary.rss},
-                  {"parameters", parameters},
-                  {"warnings", summary.warnings}});
+  for (const auto& x : summary.calibration.residuals)
+    json["residuals"][x.observable] = {{"sigma", x.sigma}, {"correlation", x.correlation}};
+  for (const auto& x : summary.alternatives)
+    json["alternatives"].push_back({{"rss", x.rss}, {"parameters", by_name(x.values.data())}});
+  for (const auto& x : held_out ? held_out->observables : std::vector<HeldOutScore::Observable>()) {
+    json["held_out"][x.name] = {{"count", x.count}, {"rmse", x.rmse}, {"coverage", x.coverage}};
+  }
+  for (const JointStep& x : count > 0 ? history : history.first(0)) {
+    json["history"].push_back({{"step", x.step},
+                               {"data_loss", x.data_loss},
+                               {"residual_loss", x.residual_loss},
+                               {"parameters", by_name(x.values.data())}});
+  }
+  return text_of(json);
 }
 
 }  // namespace odegraft::cli

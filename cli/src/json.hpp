@@ -10,6 +10,7 @@ namespace odegraft::cli {
 std::string to_json(const ResultTable& table);
 std::string to_json(const TrainSummary& summary);
 std::string to_json(const Validation& x, const System& system);
-std::string to_json(const FitSummary& summary);
+std::string to_json(const FitSummary& summary, const std::optional<HeldOutScore>& held_out,
+                    std::span<const JointStep> history);
 
 }  // namespace odegraft::cli

@@ -53,19 +53,52 @@ std::vector<double> parse_times(std::string_view text, std::size_t columns) {
 }
 
 // Experiments at common times are one batch, which fills the SIMD lanes.
-std::vector<Trajectory> solve_all(Solver& solver, const std::vector<Experiment>& experiments) {
+std::vector<Prediction> solve_all(const Job& job, const std::vector<Experiment>& experiments) {
+  const auto solver = make_solver(job.model.system, job.solver);
+  const std::optional<Band>& band = job.arguments.band;
   const std::vector<double>& times = experiments[0].times;
-  if (std::ranges::all_of(experiments, [&](const Experiment& x) { return x.times == times; })) {
+  std::vector<Prediction> results(experiments.size());
+  if (!band &&
+      std::ranges::all_of(experiments, [&](const Experiment& x) { return x.times == times; })) {
     std::vector<Case> cases;
     cases.reserve(experiments.size());
     for (const Experiment& x : experiments) cases.push_back(x.conditions);
-    return solver.solve(cases, times);
+    std::vector<Trajectory> paths = solver->solve(cases, times);
+    for (std::size_t i = 0; i < paths.size(); ++i) results[i].path = std::move(paths[i]);
+    return results;
   }
-  std::vector<Trajectory> results(experiments.size());
-  for_each_in_parallel(solver, experiments.size(), [&](Solver& worker, std::size_t i) {
-    worker.solve(experiments[i].conditions, experiments[i].times, {}, results[i]);
+  for_each_in_parallel(*solver, experiments.size(), [&](Solver& worker, std::size_t i) {
+    const Experiment& x = experiments[i];
+    results[i] = band ? predict(worker, x, *job.model.calibration, job.model.noise, *band)
+                      : Prediction{worker.solve(x.conditions, x.times)};
   });
   return results;
+}
+
+std::vector<std::string> header_of(const Job& job) {
+  if (job.arguments.band && !job.model.calibration) {
+    throw InputError(job.arguments.model + ": --band needs a fitted model. Make one with fit -o.");
+  }
+  std::vector<std::string> header{"t"};
+  for (const std::string& name : job.model.system.observables()) {
+    header.push_back(name);
+    if (job.arguments.band) header.insert(header.end(), {name + "_lower", name + "_upper"});
+  }
+  return header;
+}
+
+std::vector<double> rows_of(const Prediction& result, std::span<const double> times) {
+  const std::size_t count = result.path.state_count + result.path.output_count;
+  std::vector<double> values;
+  for (std::size_t row = 0; row < result.path.reached; ++row) {
+    values.push_back(times[row]);
+    for (std::size_t i = 0; i < count; ++i) {
+      values.push_back(result.path.value(row, i));
+      if (!result.lower.empty())
+        values.insert(values.end(), {result.lower[row * count + i], result.upper[row * count + i]});
+    }
+  }
+  return values;
 }
 
 // An output that is NaN would be an empty cell, which is easy to overlook.
@@ -85,8 +118,7 @@ void check_outputs(const System& system, const Experiment& experiment, const Tra
 Exit solve(const Arguments& arguments) {
   const Job job(arguments);
   const System& system = job.model.system;
-  ResultTable table{system.observables()};
-  table.header.insert(table.header.begin(), "t");
+  ResultTable table{header_of(job)};
   if (arguments.times.empty() && arguments.table.empty()) {
     throw InputError("No times were asked for. Add --times START:STEP:END, or --times T1,T2.");
   }
@@ -99,7 +131,7 @@ Exit solve(const Arguments& arguments) {
   }
 
   for (const Experiment& experiment : experiments) experiment.check(system);
-  const std::vector<Trajectory> results = solve_all(*make_solver(system, job.solver), experiments);
+  const std::vector<Prediction> results = solve_all(job, experiments);
   if (job.solver.rejections) {
     job.write(arguments.rejected, cases_as_csv(system, job.solver.rejections->cases()));
   }
@@ -108,18 +140,13 @@ Exit solve(const Arguments& arguments) {
   for (std::size_t i = 0; i < results.size(); ++i) {
     const std::string& name = experiments[i].name;
     const std::vector<double>& times = experiments[i].times;
-    std::vector<double>& values = table.parts.emplace_back(ResultTable::Part{name}).values;
-    for (std::size_t row = 0; row < results[i].reached; ++row) {
-      values.push_back(times[row]);
-      for (std::size_t j = 0; j + 1 < table.header.size(); ++j) {
-        values.push_back(results[i].value(row, j));
-      }
-    }
-    check_outputs(system, experiments[i], results[i]);
-    work += results[i].work;
-    if (results[i].status.ok()) continue;
+    const Trajectory& path = results[i].path;
+    table.parts.push_back({name, rows_of(results[i], times)});
+    check_outputs(system, experiments[i], path);
+    work += path.work;
+    if (path.status.ok()) continue;
     note(fmt::format("error: {}{}", name.empty() ? "" : "Experiment " + name + ": ",
-                     results[i].status.message));
+                     path.status.message));
     status = Exit::numerical_failure;
   }
   if (job.solver.surrogate && job.solver.guard) {

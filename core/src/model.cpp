@@ -47,10 +47,17 @@ Interpolation read_interpolation(const Entry& input) {
                                                        : Interpolation::linear;
 }
 
-std::optional<FreeParameter> read_freedom(const Entry& entry, std::size_t index) {
-  if (!entry.node().is_table()) return std::nullopt;
-  entry.allow_only({"value", "fit", "min", "max", "scale"});
-  FreeParameter free{.index = index};
+Prior read_prior(const Entry& entry, bool log_scale) {
+  entry.allow_only({"mean", "std"});
+  const Entry mean = entry.require("mean", "mean = 1");
+  return {log_scale ? mean.positive() : mean.number(),
+          entry.require("std", "std = 0.1").positive()};
+}
+
+void read_freedom(const Entry& entry, FreeParameter free, Model& model) {
+  if (!entry.node().is_table()) return;
+  entry.allow_only({"value", "fit", "min", "max", "scale", "per_experiment", "prior"});
+  if (const auto each = entry.find("per_experiment")) free.per_experiment = each->boolean();
   if (const auto min = entry.find("min")) free.min = min->any_number();
   if (const auto max = entry.find("max")) free.max = max->any_number();
   if (const auto scale = entry.find("scale")) {
@@ -65,15 +72,25 @@ std::optional<FreeParameter> read_freedom(const Entry& entry, std::size_t index)
     entry.reject(
         fmt::format("'{}' is {} on a log scale. Give a positive value.", entry.name, value));
   }
+  if (const auto prior = entry.find("prior")) free.prior = read_prior(*prior, free.log_scale);
   const auto fit = entry.find("fit");
-  return fit && fit->boolean() ? std::optional(free) : std::nullopt;
+  if (!fit && (free.per_experiment || free.prior)) {
+    entry.reject(
+        fmt::format("'{}' is described as if it were to be fitted. Add fit = true, or fit = false.",
+                    entry.name));
+  }
+  (fit && fit->boolean() ? model.free_parameters : model.fixed_parameters).push_back(free);
 }
 
 Noise read_noise(const Entry& output) {
   Noise noise;
   if (!output.node().is_table()) return noise;
   output.allow_only({"value", "sigma", "noise"});
-  if (const auto sigma = output.find("sigma")) noise.sigma = sigma->positive();
+  if (const auto sigma = output.find("sigma"); sigma && sigma->node().is_string()) {
+    noise.estimated = sigma->choice({"estimate"}) == 0;
+  } else if (sigma) {
+    noise.sigma = sigma->positive();
+  }
   if (const auto kind = output.find("noise")) {
     noise.log_scale = kind->choice({"normal", "log"}) == 1;
   }
@@ -133,7 +150,7 @@ Equations read_equations(const Declarations& all, const Layout& layout) {
   std::vector<Expression> rates;
   std::vector<Expression> outputs;
   for (const Entry& state : all.states) {
-    initial.push_back(scope.evaluate(state.require("initial", "initial = 0")));
+    initial.push_back(scope.evaluate(value_of(state.require("initial", "initial = 0"))));
     rates.push_back(scope.evaluate(state.require("rate", "rate = \"-k*x\"")));
   }
   outputs.reserve(all.outputs.size());
@@ -178,9 +195,11 @@ Model parse_model(std::string text, const std::string& file) {
               .noise = std::move(noise),
               .source = std::move(text)};
   for (std::size_t i = 0; i < all.parameters.size(); ++i) {
-    if (const auto free = read_freedom(all.parameters[i], i)) {
-      model.free_parameters.push_back(*free);
-    }
+    read_freedom(all.parameters[i], {i}, model);
+  }
+  for (std::size_t i = 0; i < all.states.size(); ++i) {
+    read_freedom({all.states[i].name, all.states[i].find("initial")->node()},
+                 {.index = i, .is_state = true}, model);
   }
   if (const auto table = root.find("surrogate")) model.domain = read_domain(*table, model.system);
   if (const auto table = root.find("calibration")) {

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <sstream>
 
 #include "model_tables.hpp"
 
@@ -19,20 +20,43 @@ std::string toml_number(double value) {
   return text;
 }
 
-std::string calibration_text(const Calibration& calibration) {
-  const std::size_t count = calibration.parameters.size();
-  std::string text = fmt::format("[calibration]\nformat = {}\nparameters = [", calibration_format);
-  for (std::size_t i = 0; i < count; ++i) {
-    text += fmt::format("{}\"{}\"", i > 0 ? ", " : "", calibration.parameters[i]);
-  }
-  text += "]\ncovariance = [\n";
-  for (std::size_t i = 0; i < count; ++i) {
-    for (std::size_t j = 0; j < count; ++j) {
-      text += (j == 0 ? "  [" : ", ") + toml_number(calibration.covariance.at(i * count + j));
-    }
+std::string toml_string(const std::string& text) {
+  std::ostringstream stream;
+  stream << toml::toml_formatter(toml::value(text), toml::format_flags::allow_unicode_strings);
+  return stream.str();
+}
+
+std::string moves_text(std::string_view key, std::span<const Calibration::Move> moves) {
+  std::string text = fmt::format("{} = [\n", key);
+  for (const Calibration::Move& move : moves) {
+    for (const double& x : move) text += (&x == move.data() ? "  [" : ", ") + toml_number(x);
     text += "],\n";
   }
-  text += "]\n";
+  return moves.empty() ? "" : text + "]\n";
+}
+
+std::vector<Calibration::Move> read_moves(const std::optional<Entry>& entry, std::size_t length) {
+  std::vector<Calibration::Move> moves;
+  for (const Entry& row : entry ? entry->elements() : std::vector<Entry>()) {
+    Calibration::Move& move = moves.emplace_back();
+    for (const Entry& x : row.elements()) move.push_back(x.number());
+    if (move.size() != length) {
+      row.reject(fmt::format("Each row of '{}' needs a number for each fitted quantity. Fit again.",
+                             entry->name));
+    }
+  }
+  return moves;
+}
+
+std::string calibration_text(const Calibration& calibration) {
+  std::string text = fmt::format("[calibration]\nformat = {}\nfitted = [\n", calibration_format);
+  for (const auto& [name, experiment, value] : calibration.quantities) {
+    text += fmt::format("  {{ name = {}{}, value = {} }},\n", toml_string(name),
+                        experiment.empty() ? "" : ", experiment = " + toml_string(experiment),
+                        toml_number(value));
+  }
+  text += "]\n" + moves_text("errors", calibration.errors) +
+          moves_text("undetermined", calibration.undetermined);
   for (const auto& [observable, sigma, correlation] : calibration.residuals) {
     text += fmt::format("residuals.\"{}\" = {{ sigma = {}, correlation = {} }}\n", observable,
                         toml_number(sigma), toml_number(correlation));
@@ -52,6 +76,7 @@ class Patch {
   }
 
   void replace(const Entry& entry, double value) {
+    if (entry.node().is_table()) return replace(*entry.find("value"), value);
     const toml::source_region& region = entry.node().source();
     edits_.push_back({offset(region.begin), offset(region.end), toml_number(value)});
   }
@@ -103,20 +128,19 @@ Calibration read_calibration(const Entry& table, const System& system) {
   if (format.count() > calibration_format) {
     format.reject("A later release of odegraft wrote this table. Upgrade, or delete the table.");
   }
-  table.allow_only({"format", "parameters", "covariance", "residuals"});
+  table.allow_only({"format", "fitted", "errors", "undetermined", "residuals"});
   Calibration calibration;
-  const std::vector<std::string> parameters = names_of(system.signature().parameters);
-  for (const Entry& name : table.require("parameters", "parameters = [\"k\"]").elements()) {
-    calibration.parameters.push_back(parameters[name.choice(parameters)]);
+  std::vector<std::string> names = names_of(system.signature().parameters);
+  for (const auto& state : system.signature().states) names.push_back(state.name);
+  for (const Entry& entry : table.require("fitted", "fitted = []").elements()) {
+    entry.allow_only({"name", "experiment", "value"});
+    const auto experiment = entry.find("experiment");
+    calibration.quantities.push_back({names[entry.require("name", "name = \"k\"").choice(names)],
+                                      experiment ? experiment->text() : "",
+                                      entry.require("value", "value = 1").number()});
   }
-  const Entry covariance = table.require("covariance", "covariance = [[0.01]]");
-  for (const Entry& row : covariance.elements()) {
-    for (const Entry& x : row.elements()) calibration.covariance.push_back(x.any_number());
-  }
-  if (calibration.covariance.size() !=
-      calibration.parameters.size() * calibration.parameters.size()) {
-    covariance.reject("'covariance' needs a row and a column for each parameter. Fit again.");
-  }
+  calibration.errors = read_moves(table.find("errors"), calibration.quantities.size());
+  calibration.undetermined = read_moves(table.find("undetermined"), calibration.quantities.size());
   if (const auto residuals = table.find("residuals")) {
     residuals->allow_only(system.observables());
     for (const Entry& entry : residuals->entries()) {
@@ -136,8 +160,8 @@ std::string fitted_model_text(const Model& model, const Case& fitted,
   Patch patch(model.source);
   for (std::size_t i = 0; i < signature.parameters.size(); ++i) {
     if (fitted.parameters.at(i) == signature.parameters[i].value) continue;
-    const Entry entry = *root.find("parameters")->find(signature.parameters[i].name);
-    patch.replace(entry.node().is_table() ? *entry.find("value") : entry, fitted.parameters[i]);
+    patch.replace(*root.find("parameters")->find(signature.parameters[i].name),
+                  fitted.parameters[i]);
   }
   for (std::size_t i = 0; i < fitted.initial.size(); ++i) {
     if (!fitted.initial[i]) continue;

@@ -66,27 +66,6 @@ void check_case(const Case& given, const System& system, std::span<const double>
   }
 }
 
-Formulas::Formulas(const System& system, std::span<const NodeId> roots)
-    : system_(system),
-      roots_(roots),
-      values_(Tape(system.equations().graph, roots, system.layout().variables())) {
-  values_.prepare();
-}
-
-std::span<const double> Formulas::values() { return values_.run(); }
-
-std::span<const double> Formulas::derivatives() {
-  if (!pattern_) {
-    const std::size_t count = system_.layout().variables();
-    Graph graph = system_.equations().graph;
-    pattern_ = jacobian(graph, roots_, Layout::state(0), count - 1);
-    derivatives_ = Evaluator(Tape(graph, pattern_->entries, count));
-    derivatives_.prepare();
-  }
-  std::ranges::copy(variables(), derivatives_.variables().begin());
-  return derivatives_.run();
-}
-
 Solver::Session::Session(Solver& solver)
     : solver_(solver),
       system_(solver.system()),
@@ -126,7 +105,8 @@ void Solver::Session::advance(const Points& points, std::size_t first, std::size
          .inputs = std::span(inputs_).subspan(i * layout_.inputs, layout_.inputs),
          .times = {&end, 1},
          .wanted = &none,
-         .batched = batched});
+         .batched = batched,
+         .is_step = true});
   }
   integrate(std::span(results_).first(members_.size()));
   if (points.outcomes != nullptr) std::fill_n(points.outcomes + first, count, Outcome::success);

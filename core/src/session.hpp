@@ -1,31 +1,9 @@
 #pragma once
 
-#include <odegraft/core/derivatives.hpp>
+#include <odegraft/core/formulas.hpp>
 #include <odegraft/core/solver.hpp>
 
-#include <optional>
-
 namespace odegraft {
-
-/// Formulas with their values and, on demand, their derivatives by states, parameters and inputs.
-class Formulas {
- public:
-  Formulas(const System& system, std::span<const NodeId> roots);
-
-  /// The variables of the next evaluation.
-  std::span<double> variables() { return values_.variables(); }
-  std::span<const double> values();
-  /// Entries of pattern(), at the same variables.
-  std::span<const double> derivatives();
-  [[nodiscard]] const Jacobian& pattern() const { return *pattern_; }
-
- private:
-  const System& system_;
-  std::span<const NodeId> roots_;
-  Evaluator values_;
-  Evaluator derivatives_;
-  std::optional<Jacobian> pattern_;
-};
 
 /// What every backend shares, for one thread: checking cases, finding their initial states and
 /// seeds, and adding the outputs afterwards.

@@ -41,6 +41,27 @@ void check_indices(std::string_view what, std::span<const std::size_t> indices, 
   }
 }
 
+void check_states(const Points& points, std::size_t components) {
+  if (points.states.empty()) throw InputError("Points::states has no data. Give it some.");
+  const Strided<double> first = points.states.column(0);
+  for (std::size_t c = 0; c < components; ++c) {
+    const Strided<double> own = points.states.column(c);
+    if (own.data == nullptr) throw InputError("Points::states has no data. Give it some.");
+    const auto [low, high] = std::minmax(
+        {reinterpret_cast<std::uintptr_t>(first.data), reinterpret_cast<std::uintptr_t>(own.data)});
+    const std::size_t apart = (high - low) / sizeof(double);
+    const bool meets_first =
+        c > 0 && (apart == 0 || (own.stride == first.stride && apart < points.count * own.stride &&
+                                 apart % own.stride == 0));
+    if (meets_first || (own.stride == 0 && points.count > 1)) {
+      throw InputError(
+          fmt::format("With these strides the states overlap. Between points and between "
+                      "components, use {} and 1, or 1 and {}.",
+                      components, points.count));
+    }
+  }
+}
+
 }  // namespace
 
 Solver::Solver(System system) : system_(std::move(system)) {}
@@ -111,12 +132,8 @@ AdvanceSummary Solver::advance(const Points& points, double t, double dt) {
         fmt::format("Cannot advance from t = {} by {}. Give a finite step, not negative.", t, dt));
   }
   if (points.count == 0) return {};
-  for (std::size_t c = 0; c < system_.layout().states; ++c) {
-    if (points.states.empty() || points.states.column(c).data == nullptr ||
-        (points.count > 1 && points.states.column(c).stride == 0)) {
-      throw InputError("Points::states needs data, and a point stride that is not 0.");
-    }
-  }
+  if (points.outcomes != nullptr) std::fill_n(points.outcomes, points.count, Outcome::not_reached);
+  check_states(points, system_.layout().states);
   if (system_.layout().inputs > 0 && points.inputs.empty()) {
     throw InputError("The system has inputs. Give their values in Points::inputs.");
   }

@@ -85,7 +85,8 @@ TEST(ModelFile, TakesALongChainOfDefinitions) {
 
 TEST(FittedModel, KeepsTheTextAndReplacesTheCalibration) {
   Model model = parse_model("\xEF\xBB\xBF" + pendulum);
-  const Calibration calibration{{"start", "k"}, {1e-3, 0, 0, not_a_number}, {{"θ", 0.25, 0.5}}};
+  const Calibration calibration{
+      {{"start", "", 1}, {"k", "run \"3\"\n\\", 2}}, {{1e-3, 0}}, {{0, 1}}, {{"θ", 0.25, 0.5}}};
   for (const double k : {1.0 / 3, 7.0}) {
     Case fitted = model.system.default_case();
     model.system.set(fitted, "k", k);
@@ -96,7 +97,9 @@ TEST(FittedModel, KeepsTheTextAndReplacesTheCalibration) {
   }
   EXPECT_THAT(model.source, mentions("# a guess"));
   EXPECT_EQ(model.system.fingerprint(), parse_model(pendulum).system.fingerprint());
-  EXPECT_TRUE(std::isnan(model.calibration->covariance[3]));
+  EXPECT_EQ(model.calibration->quantities.at(1).label(), calibration.quantities[1].label());
+  EXPECT_EQ(model.calibration->errors, calibration.errors);
+  EXPECT_EQ(model.calibration->undetermined, calibration.undetermined);
   EXPECT_EQ(model.calibration->residuals.at(0).sigma, 0.25);
 }
 

@@ -11,7 +11,7 @@ module odegraft
   end enum
 
   type, bind(c) :: odegraft_options
-    real(c_double) :: rtol = 0, atol = 0
+    real(c_double) :: rtol = 0, atol = 0, longest_gap = 0
     integer(c_size_t) :: max_steps = 0, threads = 0
   end type
 

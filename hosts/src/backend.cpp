@@ -13,6 +13,7 @@ std::unique_ptr<Solver> make_backend(const System& system, const std::string& ba
   SolverSettings settings{.rtol = options.rtol,
                           .atol = options.atol,
                           .max_steps = options.max_steps,
+                          .longest_gap = options.longest_gap,
                           .threads = options.threads};
   if (names_surrogate(backend)) {
     settings.surrogate = Surrogate::load(backend, system);

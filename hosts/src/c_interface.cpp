@@ -71,9 +71,9 @@ void create(Model model, const char* backend, const odegraft_options* options,
   const auto unless_zero = [](auto value) {
     return value != 0 ? std::optional(value) : std::nullopt;
   };
-  *solver = new odegraft_solver(
-      std::move(model), given(backend, "backend"),
-      {unless_zero(x.rtol), unless_zero(x.atol), unless_zero(x.max_steps), x.threads});
+  *solver = new odegraft_solver(std::move(model), given(backend, "backend"),
+                                {unless_zero(x.rtol), unless_zero(x.atol), unless_zero(x.max_steps),
+                                 unless_zero(x.longest_gap), x.threads});
 }
 
 std::vector<std::string> numbered(char letter, std::size_t count) {
@@ -111,9 +111,7 @@ odegraft_status odegraft_from_function(size_t states, size_t parameters, odegraf
     *given(solver, "solver") = nullptr;
     const auto call = [function = given(rates, "rates"), user](double t, const double* s,
                                                                const double* p, double* f) {
-      if (const int code = function(t, s, p, f, user); code != 0) {
-        throw std::runtime_error(fmt::format("The rate function returned {} at t = {}.", code, t));
-      }
+      if (function(t, s, p, f, user) != 0) f[0] = not_a_number;
     };
     create(PointFunction{numbered('s', states), numbered('p', parameters), call}, backend, options,
            solver);
@@ -190,8 +188,14 @@ odegraft_status odegraft_solve(odegraft_solver* solver, size_t count, const doub
 
 odegraft_status odegraft_bind(odegraft_solver* solver, const char* name, const double* values,
                               size_t count, size_t stride) {
-  return guarded(
-      [&] { given(solver, "solver")->stepper.bind(given(name, "name"), values, count, stride); });
+  return guarded([&] {
+    given(solver, "solver")->stepper.bind(given(name, "name"), values, count, stride);
+    // It no longer has one value for a single solve.
+    if (const auto i = solver->system().find_parameter(name))
+      solver->problem.parameters[*i] = not_a_number;
+    if (const auto i = solver->system().find_input(name))
+      solver->problem.inputs[*i] = Input(not_a_number);
+  });
 }
 
 odegraft_status odegraft_set_mask(odegraft_solver* solver, const uint8_t* mask, size_t count) {
@@ -201,19 +205,23 @@ odegraft_status odegraft_set_mask(odegraft_solver* solver, const uint8_t* mask, 
 odegraft_status odegraft_advance(odegraft_solver* solver, size_t count, double* states,
                                  size_t point_stride, size_t component_stride, double t, double dt,
                                  uint8_t* failed, odegraft_summary* summary) {
-  return guarded([&] {
+  bool started = false;
+  const odegraft_status status = guarded([&] {
     const StridedView<double> view{count > 0 ? given(states, "states") : states, point_stride,
                                    component_stride};
     given(solver, "solver")->columns.resize(odegraft_states(solver));
     for (std::size_t c = 0; c < solver->columns.size(); ++c) solver->columns[c] = view.column(c);
-    const AdvanceSummary result = solver->stepper.advance(solver->columns.data(), 0, count, t, dt);
-    for (std::size_t i = 0; failed != nullptr && i < count; ++i) {
-      failed[i] = solver->stepper.outcomes()[i] == Outcome::success ? 0 : 1;
-    }
+    started = true;
+    const AdvanceSummary result = solver->stepper.advance(solver->columns.data(), count, t, dt);
     if (summary != nullptr)
       *summary = {result.failed, result.first_failed, result.work.windows, result.work.fallbacks};
     return report(result.status);
   });
+  for (std::size_t i = 0; failed != nullptr && i < count; ++i) {
+    const bool known = started && i < solver->stepper.outcomes().size();
+    failed[i] = known && solver->stepper.outcomes()[i] == Outcome::success ? 0 : 1;
+  }
+  return status;
 }
 
 odegraft_status odegraft_train(const odegraft_solver* solver, const char* file, double window,

@@ -122,7 +122,9 @@ struct GlobalStepper::State {
   }
   // The host's operator is not thread-safe.
   [[nodiscard]] StepOptions on_one_thread() const {
-    return {options.rtol, options.atol, options.max_steps, 1};
+    StepOptions one = options;
+    one.threads = 1;
+    return one;
   }
 };
 
@@ -151,9 +153,12 @@ void GlobalStepper::step(double* y, double t, double dt) {
   State& x = *state_;
   const HostOperator& host = x.attached();
   const double end = t + dt;
-  if (!std::isfinite(end) || dt < 0) {
+  const Processes& all = *host.processes;
+  if (all.any(!std::isfinite(end) || dt < 0) || all.any(all.max(t) != t) ||
+      all.any(all.max(end) != end)) {
     throw InputError(
-        fmt::format("Cannot advance from t = {} by {}. Give a finite step, not negative.", t, dt));
+        fmt::format("Cannot advance from t = {} by {}. Give a finite step, not negative{}.", t, dt,
+                    all.size() > 1 ? ", and the same on every process" : ""));
   }
   if (!x.solver) x.solver = make_backend(system_of(host, x.sources), x.backend, x.on_one_thread());
 
@@ -164,7 +169,12 @@ void GlobalStepper::step(double* y, double t, double dt) {
     throw StepFailure(
         fmt::format("The host's vector or one of its sources is not finite at t = {}.", t));
   }
-  const Problem problem{t, state, x.parameters, {}, {&end, 1}, &none};
+  const Problem problem{.t0 = t,
+                        .state = state,
+                        .parameters = x.parameters,
+                        .times = {&end, 1},
+                        .wanted = &none,
+                        .is_step = true};
   reset(x.result, problem);
   x.solver->integrate({&problem, 1}, {&x.result, 1});
   x.work += x.result.work;

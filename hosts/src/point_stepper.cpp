@@ -30,6 +30,11 @@ struct Property {
   double value = not_a_number;
   Strided<const double> values;
   std::size_t count = 0;
+  std::function<std::pair<const double*, std::size_t>()> find;
+
+  void refresh() {
+    if (find) std::tie(values.data, count) = find();
+  }
 
   [[nodiscard]] Strided<const double> from(std::size_t first, std::size_t end) const {
     if (values.data == nullptr) {
@@ -37,11 +42,13 @@ struct Property {
         throw InputError(fmt::format("'{}' has no value. Set or bind it.", name));
       return {&value, 0};
     }
-    if (count < end) {
-      throw InputError(
-          fmt::format("'{}' is bound to {} values, but there are {} points.", name, count, end));
-    }
+    if (count < end) throw mismatch(end);
     return {&values[first], values.stride};
+  }
+
+  [[nodiscard]] InputError mismatch(std::size_t points) const {
+    return InputError(
+        fmt::format("'{}' is bound to {} values, but there are {} points.", name, count, points));
   }
 };
 
@@ -109,8 +116,7 @@ void PointStepper::set(const std::string& name, double value) {
   Property& property = state_->property(name);
   if (!std::isfinite(value))
     throw InputError(fmt::format("Cannot set '{}' to {}. Give a finite value.", name, value));
-  property.value = value;
-  property.values = {};
+  property = {name, value};
 }
 
 void PointStepper::bind(const std::string& name, const double* values, std::size_t count,
@@ -118,9 +124,12 @@ void PointStepper::bind(const std::string& name, const double* values, std::size
   Property& property = state_->property(name);
   if (values == nullptr && count > 0)
     throw InputError(fmt::format("The values of '{}' are a null pointer.", name));
-  property.values = {values, stride};
-  property.count = count;
-  if (values == nullptr) property.value = not_a_number;
+  property = {name, not_a_number, {values, stride}, count};
+}
+
+void PointStepper::bind(const std::string& name,
+                        std::function<std::pair<const double*, std::size_t>()> find) {
+  state_->property(name) = {.name = name, .find = std::move(find)};
 }
 
 void PointStepper::set_mask(const std::uint8_t* mask, std::size_t count) {
@@ -131,7 +140,7 @@ void PointStepper::set_mask(const std::uint8_t* mask, std::size_t count) {
 AdvanceSummary PointStepper::advance(const Strided<double>* states, std::size_t first,
                                      std::size_t count, double t, double dt) {
   State& x = *state_;
-  x.outcomes.resize(count);
+  x.outcomes.assign(count, Outcome::not_reached);
   if (count == 0) return {};
   if (x.mask != nullptr && x.mask_size < first + count) {
     throw InputError(fmt::format("The mask has {} entries, but there are {} points.", x.mask_size,
@@ -143,8 +152,10 @@ AdvanceSummary PointStepper::advance(const Strided<double>* states, std::size_t 
     x.state_columns.push_back({&column[first], column.stride});
   }
   x.property_columns.clear();
-  for (const Property& property : x.properties)
+  for (Property& property : x.properties) {
+    property.refresh();
     x.property_columns.push_back(property.from(first, first + count));
+  }
 
   const Strided<const double>* parameters = x.property_columns.data();
   AdvanceSummary summary =
@@ -159,6 +170,16 @@ AdvanceSummary PointStepper::advance(const Strided<double>* states, std::size_t 
   return summary;
 }
 
+AdvanceSummary PointStepper::advance(const Strided<double>* states, std::size_t count, double t,
+                                     double dt) {
+  state_->outcomes.assign(count, Outcome::not_reached);
+  for (Property& property : state_->properties) {
+    property.refresh();
+    if (property.count > count) throw property.mismatch(count);
+  }
+  return advance(states, 0, count, t, dt);
+}
+
 AdvanceSummary PointStepper::advance(double* values, std::size_t size, Ordering ordering, double t,
                                      double dt) {
   const std::size_t n = states().size();
@@ -167,16 +188,11 @@ AdvanceSummary PointStepper::advance(double* values, std::size_t size, Ordering 
         "A vector of {} numbers cannot hold the model's {} states at each point.", size, n));
   }
   const std::size_t count = size / n;
-  for (const Property& property : state_->properties) {
-    if (property.values.data == nullptr || property.count <= count) continue;
-    throw InputError(fmt::format("'{}' is bound to {} values, but there are {} points.",
-                                 property.name, property.count, count));
-  }
   const auto view = ordering == Ordering::point_major ? StridedView<double>{values, n, 1}
                                                       : StridedView<double>{values, 1, count};
   state_->whole_columns.resize(n);
   for (std::size_t c = 0; c < n; ++c) state_->whole_columns[c] = view.column(c);
-  return advance(state_->whole_columns.data(), 0, count, t, dt);
+  return advance(state_->whole_columns.data(), count, t, dt);
 }
 
 std::string PointStepper::train(const std::filesystem::path& file, double window,
@@ -197,9 +213,7 @@ std::string PointStepper::train(const std::filesystem::path& file, double window
   for (const std::string& name : states()) domain.states.push_back(take(name, true));
   for (std::size_t i = 0; i < state_->properties.size(); ++i) {
     const Property& property = state_->properties[i];
-    const auto range =
-        take(property.name, i >= layout.parameters || property.values.data != nullptr ||
-                                std::isnan(property.value));
+    const auto range = take(property.name, i >= layout.parameters || std::isnan(property.value));
     if (i < layout.parameters) {
       domain.parameters.push_back(range);
       domain.base.parameters[i] = range ? range->low : property.value;

@@ -71,9 +71,56 @@ TEST(GlobalStepper, ASurrogateOfAStiffOperatorIsUsedInItsFamilyAndOnlyThere) {
   EXPECT_LT(error_after_steps(stepper, rod, {0.7, -0.4, 0.02}), 1e-3);
   EXPECT_GT(stepper.work().fallbacks, 0);
 
+  // A changed operator, in steps so short that each alone is within a window's tolerance.
+  HostOperator faster = rod.host();
+  faster.rates = [&](double t, const double* y, double* f) {
+    rod.host().rates(t, y, f);
+    for (std::size_t i = 0; i < rod.size; ++i) f[i] *= 1.5;
+  };
+  stepper.attach(faster);
+  std::vector<double> y = rod.solution(std::array{0.7}, 0);
+  for (int step = 0; step < 100; ++step) stepper.step(y.data(), 5e-5 * step, 5e-5);
+  EXPECT_NEAR(y[50], rod.solution(std::array{0.7}, 1.5 * 5e-3)[50], 5e-4);
+
   stepper.attach(Rod{50}.host());
   EXPECT_THAT(refusal([&] { error_after_steps(stepper, {50}, {1}); }), mentions("100 unknowns"));
   EXPECT_THAT(refusal([&] { stepper.attach(Rod{6000}.host()); }), mentions("at most 5000"));
+}
+
+TEST(GlobalStepper, ResolvesATraceFieldBesideALargeOneButNotRoundingNoise) {
+  constexpr std::size_t n = 300;
+  for (const char* backend : {"auto", "cvode"}) {
+    for (const double start : {0.0, 1e-12}) {
+      GlobalStepper stepper(backend);
+      stepper.attach({n, [](double t, const double* y, double* f) {
+                        for (std::size_t i = 0; i < n; i += 3) {
+                          f[i] = 1;
+                          f[i + 1] = 1e-11 * std::cos(40 * t);
+                          f[i + 2] = 1e-20 * ((y[i] * 0.1) * 10 - y[i]);
+                        }
+                      }});
+      std::vector<double> y(n);
+      for (std::size_t i = 0; i < n; i += 3) std::tie(y[i], y[i + 1]) = std::pair(300, start);
+      stepper.step(y.data(), 0, 1);
+      EXPECT_NEAR(y[1], start + 1e-11 * std::sin(40.0) / 40, 1e-16) << backend;
+      EXPECT_LT(stepper.work().steps, 2000) << backend;
+    }
+  }
+}
+
+TEST(GlobalStepper, MeetsAPulseWithinItsStep) {
+  for (const char* backend : {"auto", "cvode"}) {
+    for (const double width : {0.13, 0.01}) {
+      GlobalStepper stepper(backend,
+                            {.longest_gap = width < 0.1 ? std::optional(width) : std::nullopt});
+      stepper.attach({1, [=](double t, const double*, double* f) {
+                        f[0] = t > 0.6 && t < 0.6 + width ? 1 / width : 0;
+                      }});
+      double y = 300;
+      stepper.step(&y, 0, 1);
+      EXPECT_NEAR(y, 301, 0.05) << backend;
+    }
+  }
 }
 
 TEST(GlobalStepper, AFailedStepLeavesTheVectorAlone) {

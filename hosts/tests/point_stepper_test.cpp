@@ -50,6 +50,9 @@ TEST(PointStepper, NamesMistakes) {
   stepper.bind("u", values.data(), 2);
   EXPECT_THAT(step(6), mentions("2 values", "3 points"));
   EXPECT_THAT(step(2), mentions("2 values", "1 points"));
+  const std::array<Strided<double>, 2> overlapping{{{&values[0], 1}, {&values[1], 1}}};
+  EXPECT_THAT(refusal([&] { return stepper.advance(overlapping.data(), 2, 0, 1); }),
+              mentions("overlap"));
   EXPECT_THAT(refusal([&] { stepper.set("K", 1); }), mentions("'k'?"));
   EXPECT_THAT(refusal([&] { stepper.train("s.safetensors", 1, {{"x", {0, 1}}}); }),
               mentions("'y'", "range"));
@@ -119,9 +122,11 @@ TEST(CInterface, TurnsEveryTroubleIntoAStatus) {
   EXPECT_THAT(failed, ElementsAre(0, 1, 0));
   EXPECT_EQ(summary.first_failed, 1);
   EXPECT_THAT(x, Pointwise(DoubleNear(1e-4), {1.0, 2.0, -0.5}));
-  EXPECT_EQ(step(11), ODEGRAFT_ERROR);
-  EXPECT_THAT(odegraft_message(), mentions("returned 7"));
+  EXPECT_EQ(step(11), ODEGRAFT_FAILED);
+  EXPECT_EQ(summary.failed, 3);
+  failed = {};
   EXPECT_EQ(step(21), ODEGRAFT_ERROR);
+  EXPECT_THAT(failed, ElementsAre(1, 1, 1));
   odegraft_free(solver);
 }
 

@@ -1,131 +1,210 @@
 #include <odegraft/core/error.hpp>
-#include <odegraft/core/parallel.hpp>
-#include <odegraft/core/random.hpp>
+#include <odegraft/core/text.hpp>
 #include <odegraft/inverse/fit.hpp>
 
 #include <fmt/format.h>
 
-#include "uncertainty.hpp"
+#include "profile.hpp"
+#include "sampler.hpp"
 
 namespace odegraft {
 namespace {
 
-constexpr std::size_t starts_per_round = 8;
-constexpr std::size_t least_starts = 16;
-constexpr std::size_t most_starts = 128;
-constexpr std::size_t confirmations_needed = 6;
-constexpr double search_tolerance = 1e-7;
-constexpr double final_tolerance = 1e-14;
+using Eigen::Index;
 
-// A start near `centre`, within a random number of decades of it, or anywhere between two bounds.
-Eigen::VectorXd draw_start(const FitProblem& problem, const Eigen::VectorXd& centre,
-                           double boldness, Random& random) {
-  const double reach = boldness * std::pow(10, random.uniform(-0.5, 0.7));  // In e-folds.
-  const bool anywhere = random.uniform() < 0.25;
-  Eigen::VectorXd z = centre;
-  for (Eigen::Index i = 0; i < z.size(); ++i) {
-    const double low = problem.lower[i];
-    const double high = problem.upper[i];
-    const double move = reach * random.normal();
-    if (anywhere && std::isfinite(high - low)) {
-      z[i] = random.uniform(low, high);
-    } else if (problem.unknowns[i].log_scale || z[i] == 0) {
-      z[i] += z[i] == low ? std::abs(move) : move;
-    } else {
-      z[i] *= std::exp(move);
-    }
-    if (z[i] < low || z[i] > high) {
-      z[i] = std::lerp(centre[i], z[i] < low ? low : high, random.uniform());
-    }
+constexpr double polish_tolerance = 1e-9;
+
+// The same problem within the ranges that a surrogate was trained on.
+FitProblem within(FitProblem problem, const std::optional<Domain>& domain) {
+  for (Index i = 0; domain && i < problem.size(); ++i) {
+    const auto& [free, unknown, run] = problem.variables[i];
+    const auto& ranges = free.is_state ? domain->states : domain->parameters;
+    if (ranges.empty() || !ranges[free.index]) continue;
+    const double low = std::max(problem.lower[i], unknown.variable(ranges[free.index]->low));
+    const double high = std::min(problem.upper[i], unknown.variable(ranges[free.index]->high));
+    if (!(low < high)) continue;
+    problem.lower[i] = low;
+    problem.upper[i] = high;
+    problem.start[i] = std::clamp(problem.start[i], low, high);
   }
-  return z;
+  return problem;
 }
 
-// Rounds of local fits, half of which start around the best point so far.
-class Search {
+class Fitter {
  public:
-  Search(const Solver& solver, const FitProblem& problem, const FitOptions& options)
-      : problem_(problem), options_(options) {
-    const std::size_t threads = std::min(
-        {thread_count(solver.threads()), starts_per_round, options.starts.value_or(most_starts)});
-    for (std::size_t i = 0; i < threads; ++i) {
-      solvers_.push_back(solver.clone());
-      fits_.emplace_back(*solvers_.back(), problem);
-    }
-  }
+  Fitter(Solver& solver, const FitProblem& problem, const FitOptions& options)
+      : solver_(solver),
+        problem_(problem),
+        options_(options),
+        patience_(options),
+        polisher_(solver, problem) {}
 
-  Optimum run(FitSummary& summary) {
-    const std::size_t limit = options_.starts.value_or(most_starts);
-    begin();
-    for (summary.starts = 1;
-         summary.starts < limit && (options_.starts || !confirmed(summary.starts));) {
-      const std::size_t round = starts_per_round - summary.starts % starts_per_round;
-      std::vector<Optimum> found(std::min(round, limit - summary.starts));
-      parallel_for(found.size(), fits_.size(), [&](std::size_t i, std::size_t thread) {
-        found[i] = fits_[thread].descend(start(summary.starts + i), effort_);
-      });
-      for (Optimum& optimum : found) record(std::move(optimum));
-      summary.starts += found.size();
+  FitSummary run() {
+    constexpr int most_restarts = 4;
+    Optimum best = find_optimum();
+    FitSummary summary;
+    summary.status = best.status;
+    summary.rss = infinity;
+    for (int restarts = 0; best.solved(); ++restarts) {
+      const Uncertainty uncertainty(best, problem_);
+      summary = uncertainty.summary();
+      summary.converged = uncertainty.is_optimal() && best.idle < problem_.size();
+      if (summary.converged && options_.intervals == Intervals::profile) {
+        const auto better = profile_all(solver_, options_.scout, problem_, best, uncertainty,
+                                        options_, patience_, summary);
+        if (better && restarts < most_restarts) {
+          solves_ += summary.solves;
+          found_.others.insert(found_.others.begin(), {best.z, best.deviance, best.stranded});
+          best = polish(*better);
+          continue;
+        }
+        summary.converged = !better;
+      }
+      if (summary.converged) find_alternatives(best, uncertainty, summary);
+      if (summary.converged && options_.samples > 0) {
+        sample_posterior(options_.scout != nullptr ? *options_.scout : solver_, problem_, best,
+                         uncertainty, options_, patience_, summary);
+      }
+      break;
     }
-    for (const LocalFit& local : fits_) summary.solves += local.solves();
-    if (!options_.starts && !confirmed(summary.starts) && std::isfinite(best_.rss)) {
-      summary.warnings.push_back(fmt::format(
-          "Only {} of {} starts found this optimum, so there may be a better one. Try more starts.",
-          confirmations_, summary.starts));
-    }
-    return best_;
+    conclude(summary);
+    return summary;
   }
 
  private:
-  // The user's start goes first. It shows what a start should cost, since a wild one can make the
-  // equations very stiff, and what size to give a parameter that was started at 0.
-  void begin() {
-    constexpr std::size_t solves_worth = 300;
-    constexpr std::size_t least_steps = 20'000;
-    LocalFit& local = fits_[0];
-    best_ = local.descend(problem_.start, effort_);
-    centre_ = (problem_.start.array() == 0).select(best_.z, problem_.start);
-    if (!std::isfinite(best_.rss)) return;
-    confirmations_ = best_.stranded ? 0 : 1;
-    effort_.solver_steps = least_steps + solves_worth * local.solver_steps() / local.solves();
+  Optimum polish(const Eigen::VectorXd& z) {
+    Optimum point = polisher_.descend(z, {options_.max_iterations, polish_tolerance});
+    if (point.solved()) polisher_.refine(point);
+    return point;
   }
 
-  [[nodiscard]] Eigen::VectorXd start(std::size_t index) const {
-    Random random(options_.seed, index);
-    const bool around_best = index % 2 == 1 && std::isfinite(best_.rss);
-    return draw_start(problem_, around_best ? best_.z : centre_,
-                      confirmations_ == 0 ? 1 + static_cast<double>(index) / 16 : 1, random);
+  void search_with(const Solver& solver, const FitProblem& problem) {
+    found_ = search(solver, problem, options_, patience_);
+    starts_ += found_.starts;
+    solves_ += found_.solves;
   }
 
-  // Of optima that fit equally well, the one nearest the user's start is kept.
-  void record(Optimum optimum) {
-    const double margin = 1e-5 * std::min(optimum.rss, best_.rss) + 1e-11 * problem_.signal;
-    const bool equal = std::abs(optimum.rss - best_.rss) <= margin && std::isfinite(optimum.rss);
-    const auto distance = [&](const Optimum& x) { return (x.z - problem_.start).norm(); };
-    if (equal) {
-      confirmations_ += optimum.stranded ? 0 : 1;
-      if (distance(optimum) < distance(best_) / 2) best_ = std::move(optimum);
-    } else if (optimum.rss < best_.rss) {
-      confirmations_ = optimum.stranded ? 0 : 1;
-      best_ = std::move(optimum);
+  Optimum find_optimum() {
+    if (options_.surrogate != nullptr) {
+      if (auto best = find_by_surrogate()) return std::move(*best);
+      warnings_.emplace_back(
+          "The surrogate does not describe this optimum well, so the classical solver did the "
+          "search.");
+    }
+    search_with(options_.scout != nullptr ? *options_.scout : solver_, problem_);
+    Optimum best = polish(found_.best.z);
+    if (!std::isfinite(found_.best.deviance) && best.solved() && starts_ > 1) {
+      warnings_.push_back("The search failed from every start, so this is a local fit. " +
+                          found_.status.message);
+    }
+    return best;
+  }
+
+  // Unset if the network and the classical solver disagree about the optimum, or it lies outside
+  // the domain.
+  std::optional<Optimum> find_by_surrogate() {
+    constexpr double most_disagreement = 0.2;  // As a share of the sum of squares.
+    constexpr int most_rivals = 3;
+    const FitProblem inside = within(problem_, options_.surrogate_domain);
+    search_with(*options_.surrogate, inside);
+    if (!std::isfinite(found_.best.deviance)) return std::nullopt;
+    const double margin = most_disagreement * static_cast<double>(problem_.observables.size());
+    Optimum best = polish(found_.best.z);
+    // Optima that the network can barely tell apart may be the other way round in truth.
+    std::vector<Eigen::VectorXd> tried{found_.best.z};
+    for (const Candidate& x : found_.others) {
+      if (x.deviance > found_.best.deviance + margin || tried.size() > most_rivals) break;
+      if (std::ranges::any_of(tried, [&](const auto& z) { return (z - x.z).norm() < 0.05; }))
+        continue;
+      if (Optimum rival = polish(tried.emplace_back(x.z));
+          rival.deviance < best.deviance - 1e-4 * margin)
+        best = std::move(rival);
+    }
+    if (!(std::abs(best.deviance - found_.best.deviance) < margin) ||
+        best.z.cwiseMax(inside.lower).cwiseMin(inside.upper) != best.z)
+      return std::nullopt;
+    return best;
+  }
+
+  // Optima that fit within the intervals' threshold, and yet lie outside an interval.
+  void find_alternatives(const Optimum& best, const Uncertainty& uncertainty, FitSummary& summary) {
+    constexpr std::size_t most_tries = 6;
+    constexpr double plausible = 10;  // A rise in the deviance.
+    double threshold = 1e-11 * best.signal;
+    Eigen::ArrayXd reach = Eigen::ArrayXd::Constant(problem_.size(), infinity);
+    for (Index i = 0; i < problem_.size(); ++i) {
+      if (!uncertainty.is_determined(i)) continue;
+      reach[i] = uncertainty.move_to_end(i)[i] + 1e-3 * std::max(1e-3, std::abs(best.z[i]));
+      threshold = std::max(threshold, uncertainty.threshold(i));
+    }
+    const auto is_outside = [&](const Eigen::VectorXd& z) {
+      for (Index i = 0; i < z.size(); ++i) {
+        const Estimate& x = summary.parameters[i];
+        const double value = problem_.value(i, z[i]);
+        const bool beyond = !uncertainty.has_intervals() || value < x.lower.value_or(-infinity) ||
+                            value > x.upper.value_or(infinity);
+        if (beyond && std::abs(z[i] - best.z[i]) > reach[i]) return true;
+      }
+      return false;
+    };
+    std::vector<Eigen::VectorXd> tried;
+    for (const Candidate& x : found_.others) {
+      const auto is_near = [&](const Eigen::VectorXd& z) {
+        return ((z - x.z).array().abs() <= reach).all();
+      };
+      if (x.deviance > found_.best.deviance + plausible || tried.size() == most_tries) continue;
+      if (!is_outside(x.z) || std::ranges::any_of(tried, is_near)) continue;
+      const Optimum other =
+          polisher_.descend(tried.emplace_back(x.z),
+                            {.iterations = 30, .tolerance = 1e-6, .likelihood = &best.likelihood});
+      if (!(other.squares < best.squares + threshold) || !is_outside(other.z)) continue;
+      FitSummary::Alternative& alternative = summary.alternatives.emplace_back(
+          FitSummary::Alternative{problem_.rss(other.at.residuals, other.likelihood)});
+      std::vector<std::string> changes;
+      for (Index i = 0; i < problem_.size(); ++i) {
+        alternative.values.push_back(problem_.value(i, other.z[i]));
+        if (std::abs(other.z[i] - best.z[i]) > reach[i])
+          changes.push_back(
+              fmt::format("{} = {:.6g}", summary.parameters[i].label(), alternative.values.back()));
+      }
+      summary.warnings.push_back(
+          fmt::format("Another optimum fits about as well, with an RSS of {:.6g} at {}. The "
+                      "intervals leave it out; a bound can exclude it.",
+                      alternative.rss, listing(changes)));
     }
   }
 
-  [[nodiscard]] bool confirmed(std::size_t starts) const {
-    return starts >= least_starts && confirmations_ >= confirmations_needed;
+  void conclude(FitSummary& summary) {
+    summary.starts = starts_;
+    summary.solves = static_cast<std::size_t>(
+                         options_.processes->sum(static_cast<double>(summary.solves + solves_))) +
+                     polisher_.solves();
+    if (!summary.status.ok()) {
+      warnings_.push_back("The equations cannot be solved from the starting values. " +
+                          summary.status.message);
+    } else if (patience_.ended()) {
+      warnings_.emplace_back("The fit was stopped early, and this is the best point so far.");
+    } else if (!summary.converged) {
+      warnings_.emplace_back(
+          "The fit stopped short of an optimum. A parameter may be heading for zero or infinity: "
+          "give it bounds, or a better starting value.");
+    } else if (!options_.starts && !found_.confirmed) {
+      warnings_.push_back(fmt::format(
+          "Only {} of {} starts found this optimum, so there may be a better one. Try more starts.",
+          found_.confirmations, found_.starts));
+    }
+    summary.warnings.insert(summary.warnings.begin(), warnings_.begin(), warnings_.end());
   }
 
+  Solver& solver_;
   const FitProblem& problem_;
   const FitOptions& options_;
-  std::vector<std::unique_ptr<Solver>> solvers_;
-  std::vector<LocalFit> fits_;
-  LocalFit::Effort effort_{options_.max_iterations, search_tolerance};
-  Eigen::VectorXd centre_;
-  Optimum best_;
-  std::size_t confirmations_ = 0;
+  Patience patience_;
+  LocalFit polisher_;
+  SearchResult found_;
+  std::size_t starts_ = 0, solves_ = 0;
+  std::vector<std::string> warnings_;
 };
-
-std::string cell(const std::optional<double>& x) { return x ? fmt::format("{:.6g}", *x) : "-"; }
 
 }  // namespace
 
@@ -133,51 +212,29 @@ FitSummary fit(Solver& solver, std::span<const Experiment> experiments,
                std::span<const FreeParameter> free, std::span<const Noise> noise,
                const FitOptions& options) {
   if (options.starts == 0) throw InputError("A fit needs at least one start.");
-  const FitProblem problem(solver.system(), experiments, free, noise);
-  FitSummary summary;
-  Optimum best =
-      Search(options.scout != nullptr ? *options.scout : solver, problem, options).run(summary);
-
-  LocalFit polish(solver, problem);
-  const bool scouted = std::isfinite(best.rss);
-  if (!scouted && summary.starts > 1 && options.scout != nullptr) {
-    summary.warnings.push_back("The search failed from every start, so this is a local fit. " +
-                               best.status.message);
-  }
-  best =
-      polish.descend(scouted ? best.z : problem.start, {options.max_iterations, final_tolerance});
-  summary.solves += polish.solves();
-  summary.rss = best.rss;
-  summary.status = best.status;
-  if (!best.status.ok()) {
-    summary.warnings.push_back("The equations cannot be solved from the starting values. " +
-                               best.status.message);
-    return summary;
-  }
-  summary.converged = best.optimal;
-  summary.measurements = static_cast<std::size_t>(best.at.residuals.size());
-  if (!best.optimal) {
-    summary.warnings.emplace_back(
-        "The fit stopped short of an optimum. A parameter may be heading for zero or infinity: "
-        "give it bounds, or a better starting value.");
-  }
-  describe_optimum(best, problem, solver.system(), summary);
-  return summary;
+  const FitProblem problem(solver.system(), experiments, free, noise, options.robust);
+  if (options.samples > 0) check_sampling(problem, options.samples);
+  return Fitter(solver, problem, options).run();
 }
 
-std::string FitSummary::report() const {
-  if (!status.ok()) return "The fit failed.";
-  std::size_t width = 9;
-  for (const Estimate& x : parameters) width = std::max(width, x.name.size());
-  std::string text = fmt::format("{:<{}} {:>16} {:>12} {:>12} {:>12}\n", "parameter", width,
-                                 "value", "std. error", "95% from", "to");
-  for (const Estimate& x : parameters) {
-    text += fmt::format("{:<{}} {:>16.9g} {:>12} {:>12} {:>12}\n", x.name, width, x.value,
-                        cell(x.standard_error), cell(x.lower), cell(x.upper));
+FitSummary assess(Solver& solver, std::span<const Experiment> experiments,
+                  std::span<const FreeParameter> free, std::span<const Noise> noise) {
+  const FitProblem problem(solver.system(), experiments, free, noise, false);
+  const Optimum point = LocalFit(solver, problem).descend(problem.start, {0, 1});
+  FitSummary summary;
+  if (point.solved()) {
+    const Uncertainty uncertainty(point, problem);
+    summary = uncertainty.summary();
+    summary.converged = uncertainty.is_optimal(0.5) || point.step.lpNorm<Eigen::Infinity>() < 1e-3;
+  } else {
+    summary.status = point.status;
+    summary.rss = infinity;
   }
-  return text + fmt::format("{}: RSS {:.9g} over {} measurements; starts {}, solves {}.",
-                            converged ? "Converged" : "Not converged", rss, measurements, starts,
-                            solves);
+  summary.solves = problem.runs.size();
+  if (!summary.converged)
+    summary.warnings.push_back("By the classical solver, these values are not at an optimum. " +
+                               point.status.message);
+  return summary;
 }
 
 }  // namespace odegraft

@@ -103,7 +103,8 @@ class Inverter {
         conditions_(experiment.conditions),
         plan_{{.inputs = {unknown}},
               std::vector<std::size_t>(knots_.size()),
-              std::vector<Unknown>(knots_.size())} {
+              std::vector<Unknown>(knots_.size()),
+              {static_cast<int>(knots_.size())}} {
     const std::size_t count = weighting_.measurements.size();
     if (std::min(count, knots_.size()) <= highest_order + 1 || count > most_inverted_measurements) {
       experiment.reject(
@@ -122,7 +123,7 @@ class Inverter {
   Inversion run(Solver& solver) {
     constexpr int most_rounds = 12;
     Misfit misfit(solver, conditions_, experiment_.times, weighting_.measurements, plan_);
-    costs_[0] = misfit.cost_function(1, knots_.size());
+    costs_[0] = {misfit.cost_function(), {0}};
     Inversion result;
     smoothing_.reset();
     if (!relinearize()) return {.status = misfit.status()};
@@ -231,7 +232,7 @@ class Inverter {
   }
 
   void descend() {
-    costs_[1] = cost_of(regularizer_);
+    costs_[1] = {cost_of(regularizer_), {0}};
     minimize(costs_, u_, {.max_iterations = 50, .tolerance = 1e-7, .bold = true});
   }
 
@@ -251,7 +252,6 @@ class Inverter {
   }
 
   void describe(Inversion& result) const {
-    constexpr double normal_95 = 1.959964;
     const double strength = regularizer_.strength;
     const auto count = static_cast<double>(at_.residuals.size());
     std::vector<ResidualSums> sums;
@@ -309,7 +309,7 @@ class Inverter {
   Misfit::Plan plan_;
 
   Regularizer regularizer_;
-  std::array<std::unique_ptr<ceres::CostFunction>, 2> costs_;  // The misfit and the regularizer.
+  std::array<Term, 2> costs_;  // The misfit and the regularizer.
   Linearization at_;
   Eigen::MatrixXd analysed_;
   std::optional<Smoothing> smoothing_;

@@ -45,12 +45,17 @@ struct Watch final : ceres::IterationCallback {
 
 ceres::Solver::Options options_for(const Minimization& how) {
   ceres::Solver::Options options;
-  options.linear_solver_type = ceres::DENSE_QR;
+  // Many separate variables are those of separate experiments.
+  constexpr std::ptrdiff_t most_dense = 60;
+  const bool sparse = std::ranges::count(how.held, false) > most_dense;
+  options.linear_solver_type = sparse ? ceres::SPARSE_NORMAL_CHOLESKY : ceres::DENSE_QR;
+  options.sparse_linear_algebra_library_type = ceres::EIGEN_SPARSE;
   options.logging_type = ceres::SILENT;
   options.max_num_iterations = static_cast<int>(how.max_iterations);
-  options.function_tolerance = options.parameter_tolerance = how.tolerance;
-  options.gradient_tolerance = 0;   // It is absolute, and so depends on the data's units.
-  options.min_lm_diagonal = 1e-30;  // As does this.
+  options.function_tolerance = how.tolerance;
+  options.parameter_tolerance = 1e-14;  // It compares a step with the largest variable.
+  options.gradient_tolerance = 0;       // It is absolute, and so depends on the data's units.
+  options.min_lm_diagonal = 1e-30;      // As does this.
   options.initial_trust_region_radius = how.bold ? 1e24 : 1e2;
   options.max_trust_region_radius = 1e30;
   options.max_num_line_search_step_size_iterations = 0;
@@ -62,23 +67,46 @@ ceres::Solver::Options options_for(const Minimization& how) {
 
 }  // namespace
 
-std::size_t minimize(std::span<const std::unique_ptr<ceres::CostFunction>> costs,
-                     Eigen::VectorXd& z, const Minimization& how) {
+std::optional<Linearization> linearize(std::span<const Term> terms, const Eigen::VectorXd& z) {
+  using Block = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+  Eigen::Index rows = 0;
+  for (const Term& term : terms) rows += term.cost->num_residuals();
+  Linearization result{Eigen::VectorXd(rows), Eigen::MatrixXd::Zero(rows, z.size())};
+  rows = 0;
+  for (const auto& [cost, offsets] : terms) {
+    std::vector<Block> blocks;
+    blocks.reserve(offsets.size());
+    std::vector<const double*> variables;
+    std::vector<double*> jacobians;
+    for (std::size_t b = 0; b < offsets.size(); ++b) {
+      variables.push_back(&z[offsets[b]]);
+      jacobians.push_back(
+          blocks.emplace_back(cost->num_residuals(), cost->parameter_block_sizes()[b]).data());
+    }
+    if (!cost->Evaluate(variables.data(), &result.residuals[rows], jacobians.data()))
+      return std::nullopt;
+    for (std::size_t b = 0; b < offsets.size(); ++b) {
+      result.jacobian.block(rows, offsets[b], blocks[b].rows(), blocks[b].cols()) = blocks[b];
+    }
+    rows += cost->num_residuals();
+  }
+  return result;
+}
+
+std::size_t minimize(std::span<const Term> terms, Eigen::VectorXd& z, const Minimization& how) {
   Watch watch;
   watch.should_stop = how.should_stop;
-  std::vector<double*> blocks;
-  for (const int size : costs[0]->parameter_block_sizes()) {
-    blocks.push_back(z.data() + blocks.size() * size);
-  }
   ceres::Problem problem;
-  for (const auto& cost : costs) {
+  for (const auto& [cost, offsets] : terms) {
+    std::vector<double*> blocks;
+    for (const Eigen::Index offset : offsets) blocks.push_back(&z[offset]);
     problem.AddResidualBlock(new Shielded(*cost, watch.exception), nullptr, blocks);
   }
-  for (std::size_t i = 0; i < how.held.size(); ++i) {
-    const auto at = static_cast<Eigen::Index>(i);
-    if (how.held[i]) problem.SetParameterBlockConstant(blocks[i]);
-    if (std::isfinite(how.lower[at])) problem.SetParameterLowerBound(blocks[i], 0, how.lower[at]);
-    if (std::isfinite(how.upper[at])) problem.SetParameterUpperBound(blocks[i], 0, how.upper[at]);
+  for (Eigen::Index i = 0; i < std::ssize(how.held); ++i) {
+    if (!problem.HasParameterBlock(&z[i])) continue;
+    if (how.held[i]) problem.SetParameterBlockConstant(&z[i]);
+    if (std::isfinite(how.lower[i])) problem.SetParameterLowerBound(&z[i], 0, how.lower[i]);
+    if (std::isfinite(how.upper[i])) problem.SetParameterUpperBound(&z[i], 0, how.upper[i]);
   }
   ceres::Solver::Options options = options_for(how);
   options.callbacks.push_back(&watch);

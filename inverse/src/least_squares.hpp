@@ -5,14 +5,30 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
 namespace odegraft {
 
+/// A part of a sum of squares over the variables z. Its parameter block b starts at z[offsets[b]].
+struct Term {
+  std::unique_ptr<ceres::CostFunction> cost;
+  std::vector<Eigen::Index> offsets;
+};
+
+/// Residuals, and their Jacobian by all variables, at one point.
+struct Linearization {
+  Eigen::VectorXd residuals;
+  Eigen::MatrixXd jacobian;
+};
+
+/// Stacks the terms. Unset if one fails.
+std::optional<Linearization> linearize(std::span<const Term> terms, const Eigen::VectorXd& z);
+
 struct Minimization {
   std::size_t max_iterations = 100;
-  double tolerance = 1e-12;  ///< On the relative change in the cost and in the variables.
+  double tolerance = 1e-12;  ///< On the relative change in the cost.
   /// Whether to trust the first Gauss-Newton step, as a nearly linear problem can.
   bool bold = false;
 
@@ -23,9 +39,8 @@ struct Minimization {
   std::function<bool()> should_stop;
 };
 
-/// Ceres's Levenberg-Marquardt on the sum of the costs, whose parameter blocks all cut `z` in the
-/// same way. The costs must be computable at the first `z`. Returns the iterations taken.
-std::size_t minimize(std::span<const std::unique_ptr<ceres::CostFunction>> costs,
-                     Eigen::VectorXd& z, const Minimization& how);
+/// Ceres's Levenberg-Marquardt. The terms must be computable at the first `z`. Returns the
+/// iterations.
+std::size_t minimize(std::span<const Term> terms, Eigen::VectorXd& z, const Minimization& how);
 
 }  // namespace odegraft

@@ -1,96 +1,109 @@
 #include "local_fit.hpp"
 
-#include <odegraft/core/error.hpp>
+#include <odegraft/core/parallel.hpp>
 
-#include <fmt/format.h>
-
-#include "least_squares.hpp"
-#include "uncertainty.hpp"
+#include <ceres/autodiff_cost_function.h>
+#include <Eigen/Cholesky>
 
 namespace odegraft {
 namespace {
 
+using Eigen::Index;
+
+struct PriorResidual {
+  FitProblem::Pull pull;
+
+  template <class T>
+  bool operator()(const T* z, T* residual) const {
+    *residual = pull(*z);
+    return true;
+  }
+};
+
 // Whether doubling each variable, or its logarithm's moving by 1, would show in the residuals.
-// One that is held at a bound counts as showing.
+// One that is held counts as showing.
 Eigen::ArrayX<bool> matters(const Optimum& point) {
-  constexpr double negligible = 1e-9;
+  const double negligible = 1e-6 * std::sqrt(point.squares) + 1e-9 * std::sqrt(point.signal);
   Eigen::ArrayX<bool> result =
       point.at.jacobian.colwise().norm().transpose().array() * point.z.array().abs().max(1) >
-      negligible * std::sqrt(point.rss);
-  for (Eigen::Index i = 0; i < result.size(); ++i) result[i] = result[i] || point.held[i];
+      negligible;
+  for (Index i = 0; i < result.size(); ++i) result[i] = result[i] || point.held[i];
   return result;
 }
 
-bool sets(const Experiment& experiment, const FreeParameter& parameter) {
-  return std::ranges::count(experiment.set_parameters, parameter.index) > 0;
+// With columns of unit length, and a ridge that keeps a solver's noise out of directions that the
+// data do not determine.
+void find_step(Optimum& point, const Eigen::VectorXd& gradient) {
+  constexpr double ridge = 1e-11;
+  std::vector<Index> moving;
+  for (Index i = 0; i < gradient.size(); ++i) {
+    if (!point.held[i] && point.at.jacobian.col(i).squaredNorm() > 1e-280) moving.push_back(i);
+  }
+  Eigen::MatrixXd columns = point.at.jacobian(Eigen::all, moving);
+  const Eigen::VectorXd scales = columns.colwise().norm().cwiseInverse();
+  columns *= scales.asDiagonal();
+  Eigen::MatrixXd normal = ridge * Eigen::MatrixXd::Identity(columns.cols(), columns.cols());
+  normal.selfadjointView<Eigen::Lower>().rankUpdate(columns.transpose());
+  point.step.setZero(gradient.size());
+  point.step(moving) =
+      -scales.cwiseProduct(normal.llt().solve(scales.cwiseProduct(gradient(moving))));
+  point.gain = -gradient.dot(point.step);
 }
 
-double starting_value(const System& system, std::span<const Experiment> experiments,
-                      const FreeParameter& free) {
-  if (free.index >= system.layout().parameters) {
-    throw InputError(fmt::format("The system has no parameter number {} to fit.", free.index));
+// Each scale that is not known is put at its likeliest, above a floor.
+void score(Optimum& point, const FitProblem& problem) {
+  constexpr double floor = 1e-6;
+  double varying = 0;
+  point.signal = 0;
+  point.deviance = point.at.residuals.tail(std::ssize(problem.pulls)).squaredNorm();
+  for (const FitProblem::Group& group : problem.groups) {
+    const auto count = static_cast<double>(group.rows.size());
+    const double squares = point.at.residuals(group.rows).squaredNorm();
+    const double variance =
+        problem.reweighs ? std::pow(point.likelihood.scales[group.observables[0]], 2) : 1;
+    point.signal += group.signal / variance;
+    if (!problem.reweighs) {
+      varying += squares + floor * group.signal;
+    } else if (group.stated) {
+      point.deviance += squares;
+    } else {
+      const double floored = variance + floor * group.signal / count;
+      point.deviance +=
+          count * std::log(floored) + (squares * variance + floor * group.signal) / floored;
+    }
   }
-  const std::string& name = system.signature().parameters[free.index].name;
-  const auto first =
-      std::ranges::find_if(experiments, [&](const auto& x) { return !sets(x, free); });
-  if (first == experiments.end()) {
-    throw InputError(
-        fmt::format("'{}' is to be fitted, but a column sets it in every experiment. "
-                    "Remove the column, or its fit = true.",
-                    name));
+  if (!problem.reweighs)
+    point.deviance += static_cast<double>(problem.observables.size()) * std::log(varying + 1e-300);
+}
+
+// The likeliest scale of these residuals, which have `freedom` degrees of it; for Student's t by
+// expectation-maximisation.
+double scale_of(const Eigen::ArrayXd& residuals, double freedom, bool robust) {
+  constexpr double nu = Likelihood::freedom;
+  const Eigen::ArrayXd squares = residuals.square();
+  double variance = squares.sum() / freedom;
+  for (double before = infinity;
+       robust && variance > 0 && std::abs(variance / before - 1) > 1e-9;) {
+    before =
+        std::exchange(variance, ((nu + 1) * squares / (nu + squares / variance)).sum() / freedom);
+    if (variance < 1e-290) return 0;
   }
-  const double value = first->conditions.parameters.at(free.index);
-  if (!(value >= free.min && value <= free.max && free.min < free.max) ||
-      (free.log_scale && value <= 0)) {
-    throw InputError(fmt::format("'{}' starts at {}. Start it within its bounds, {} and {}{}.",
-                                 name, value, free.min, free.max,
-                                 free.log_scale ? ", and above 0" : ""));
-  }
-  return value;
+  return std::sqrt(variance);
 }
 
 }  // namespace
 
-FitProblem::FitProblem(const System& system, std::span<const Experiment> all_experiments,
-                       std::span<const FreeParameter> free_parameters, std::span<const Noise> noise)
-    : free(free_parameters), start(free.size()), lower(free.size()), upper(free.size()) {
-  if (free.empty()) {
-    throw InputError(
-        "No parameter is to be fitted. Mark some, as in k = { value = 1, fit = true }.");
-  }
-  for (const Experiment& experiment : all_experiments) {
-    Run run{&experiment, measurements_of(experiment, system, noise)};
-    for (const Measurement& x : run.measurements) {
-      signal += std::pow(x.weight * (x.log_scale ? 1 : x.value), 2);
-    }
-    if (!run.measurements.empty()) runs.push_back(std::move(run));
-  }
-  if (all_experiments.empty()) throw InputError("There are no experiments to fit. Give some.");
-  if (runs.empty()) all_experiments[0].reject("There are no measurements to fit. Fill some in.");
-
-  for (std::size_t i = 0; i < free.size(); ++i) {
-    const double value = starting_value(system, all_experiments, free[i]);
-    // A power of two, so that bounds survive the scaling exactly.
-    const Unknown unknown{value != 0 ? std::exp2(std::ilogb(value)) : 1, free[i].log_scale};
-    unknowns.push_back(unknown);
-    const auto at = static_cast<Eigen::Index>(i);
-    start[at] = unknown.variable(value);
-    lower[at] = unknown.variable(free[i].min);
-    upper[at] = unknown.variable(free[i].max);
-    for (auto& [experiment, measurements, plan] : runs) {
-      if (sets(*experiment, free[i])) continue;
-      plan.wanted.parameters.push_back(free[i].index);
-      plan.variables.push_back(i);
-      plan.unknowns.push_back(unknown);
-    }
-  }
-}
-
 LocalFit::LocalFit(Solver& solver, const FitProblem& problem) : problem_(problem) {
-  for (const auto& [experiment, measurements, plan] : problem.runs) {
-    misfits_.push_back(std::make_unique<Misfit>(solver, experiment->conditions, experiment->times,
-                                                measurements, plan));
-    costs_.push_back(misfits_.back()->cost_function(problem.free.size(), 1));
+  for (const FitProblem::Run& run : problem.runs) {
+    misfits_.push_back(std::make_unique<Misfit>(solver, run.experiment->conditions,
+                                                run.experiment->times, run.measurements, run.plan,
+                                                &likelihood_));
+    terms_.push_back({misfits_.back()->cost_function(), run.variables});
+  }
+  for (const FitProblem::Pull& pull : problem.pulls) {
+    terms_.push_back({std::make_unique<ceres::AutoDiffCostFunction<PriorResidual, 1, 1>>(
+                          new PriorResidual{pull}),
+                      {pull.variable}});
   }
 }
 
@@ -108,63 +121,148 @@ std::size_t LocalFit::solver_steps() const {
 
 // Brings all else about the point up to date with its z. False if it cannot be solved.
 bool LocalFit::examine(Optimum& point) {
-  auto at = linearize(costs_, point.z);
+  auto at = linearize(terms_, point.z);
   if (!at) {
-    point.rss = infinity;
+    point.squares = point.deviance = infinity;
     point.status = (*std::ranges::find_if(misfits_, [](const auto& x) {
                      return !x->status().ok();
                    }))->status();
     return false;
   }
+  point.likelihood = likelihood_;
   point.at = std::move(*at);
-  point.rss = point.at.residuals.squaredNorm();
+  point.squares = point.at.residuals.squaredNorm();
   const Eigen::VectorXd gradient = point.at.jacobian.transpose() * point.at.residuals;
-  point.held.clear();
-  for (Eigen::Index i = 0; i < gradient.size(); ++i) {
-    point.held.push_back((point.z[i] <= problem_.lower[i] && gradient[i] >= 0) ||
-                         (point.z[i] >= problem_.upper[i] && gradient[i] <= 0));
+  point.held = fixed_;
+  for (Index i = 0; i < gradient.size(); ++i) {
+    point.held[i] = point.held[i] || (point.z[i] <= problem_.lower[i] && gradient[i] >= 0) ||
+                    (point.z[i] >= problem_.upper[i] && gradient[i] <= 0);
   }
+  find_step(point, gradient);
+  score(point, problem_);
   return true;
+}
+
+// Estimates the scales again, and says whether any moved by more than this share.
+bool LocalFit::reweigh(Optimum& point, double tolerance) {
+  constexpr double least_scale =
+      1e-7;  // Of the data's size: an exact fit must not weigh infinitely.
+  if (!problem_.reweighs) return false;
+  const auto count = static_cast<double>(problem_.observables.size());
+  const double spare = std::max(1 - static_cast<double>(problem_.size()) / count, 1 / count);
+  double change = 0;
+  for (const FitProblem::Group& group : problem_.groups) {
+    if (group.stated) continue;
+    const std::size_t first = group.observables[0];
+    const auto rows = static_cast<double>(group.rows.size());
+    const Eigen::ArrayXd plain = point.at.residuals(group.rows).unaryExpr([&](double r) {
+      return likelihood_.plain(r, first);
+    });
+    const double scale = std::max(scale_of(plain, spare * rows, problem_.robust),
+                                  least_scale * std::sqrt(group.signal / rows) + 1e-100);
+    change = std::max(change, std::abs(scale / likelihood_.scales[first] - 1));
+    for (const std::size_t i : group.observables) likelihood_.scales[i] = scale;
+  }
+  return examine(point) && change > tolerance;
+}
+
+// One run of Ceres, with the variables that are held now. Returns its iterations, or 0 if another
+// run would add nothing.
+std::size_t LocalFit::take_steps(Optimum& point, const Effort& effort, std::size_t iterations,
+                                 const std::function<bool()>& spent) {
+  const auto arrived = [&] {
+    return point.gain <= effort.enough + effort.tolerance * (point.squares + 1e-9 * point.signal);
+  };
+  if (arrived()) return 0;
+  Minimization how{iterations, effort.tolerance, false, problem_.lower, problem_.upper, point.held};
+  // A step that looks modest in a logarithm can leap onto a plateau, so those go by stages.
+  constexpr double stage = 2.5;
+  for (Index i = 0; i < point.z.size(); ++i) {
+    if (!problem_.variables[i].unknown.log_scale) continue;
+    how.lower[i] = std::max(how.lower[i], point.z[i] - stage);
+    how.upper[i] = std::min(how.upper[i], point.z[i] + stage);
+  }
+  // Or a variable has just arrived at a bound, or should leave one.
+  const auto must_restart = [&] {
+    const auto z = point.z.array();
+    return point.held != how.held || ((z <= how.lower.array() && z > problem_.lower.array()) ||
+                                      (z >= how.upper.array() && z < problem_.upper.array()))
+                                         .any();
+  };
+  Eigen::VectorXd examined = point.z;
+  how.should_stop = [&] {
+    examined = point.z;
+    return !examine(point) || arrived() || must_restart() || spent();
+  };
+  const std::size_t used = std::max<std::size_t>(1, minimize(terms_, point.z, how));
+  return (point.z == examined || examine(point)) && point.solved() && must_restart() ? used : 0;
 }
 
 Optimum LocalFit::descend(Eigen::VectorXd z, const Effort& effort) {
   const auto spent = [&, before = solver_steps()] {
     return solver_steps() - before > effort.solver_steps;
   };
+  fixed_ = effort.fixed;
+  fixed_.resize(z.size());
+  likelihood_ = {std::vector<double>(problem_.reweighs ? problem_.noise.size() : 0, 1),
+                 problem_.robust};
+  if (effort.likelihood != nullptr) likelihood_ = *effort.likelihood;
+  const auto reweighed = [&](Optimum& x) {
+    return effort.likelihood == nullptr && reweigh(x, std::sqrt(effort.tolerance));
+  };
+
   Optimum point{std::move(z)};
   if (!examine(point)) return point;
+  reweighed(point);
+  if (!point.solved()) return point;
   const Eigen::ArrayX<bool> mattered = matters(point);
-  for (std::size_t used = 0;
-       used < effort.iterations && !spent() && std::ranges::count(point.held, false) > 0;) {
-    Minimization how{effort.iterations - used, effort.tolerance, false,
-                     problem_.lower,           problem_.upper,   point.held};
-    // A step that looks modest in a logarithm can leap onto a plateau, so those go by stages.
-    constexpr double stage = 2.5;
-    for (Eigen::Index i = 0; i < point.z.size(); ++i) {
-      if (!problem_.unknowns[i].log_scale) continue;
-      how.lower[i] = std::max(how.lower[i], point.z[i] - stage);
-      how.upper[i] = std::min(how.upper[i], point.z[i] + stage);
-    }
-    const auto staged = [&] {
-      const auto z_now = point.z.array();
-      return ((z_now <= how.lower.array() && z_now > problem_.lower.array()) ||
-              (z_now >= how.upper.array() && z_now < problem_.upper.array()))
-          .any();
-    };
-    // A variable that has just arrived at a bound, or should leave one, calls for a new start.
-    how.should_stop = [&] {
-      const bool on_bound =
-          (point.z.array() <= how.lower.array() || point.z.array() >= how.upper.array()).any();
-      return spent() || staged() || (on_bound && examine(point) && point.held != how.held);
-    };
-    used += std::max<std::size_t>(1, minimize(costs_, point.z, how));
-    if (!examine(point)) return point;
-    if (point.held == how.held && !staged()) break;
+  for (std::size_t used = 0; used < effort.iterations && !spent();) {
+    const std::size_t steps = take_steps(point, effort, effort.iterations - used, spent);
+    if (!point.solved()) return point;
+    if (steps == 0 && !reweighed(point)) break;
+    constexpr std::size_t per_reweighing = 5;
+    used += steps > 0 ? steps : per_reweighing;
   }
+  if (!point.solved()) return point;
   const Eigen::ArrayX<bool> still = matters(point);
+  point.idle = (!still).count();
   point.stranded = !still.any() || (mattered && !still).any();
-  point.optimal = still.any() && is_optimal(point, problem_);
   return point;
+}
+
+void LocalFit::refine(Optimum& point) {
+  constexpr int most_steps = 20;
+  for (int i = 0; i < most_steps && point.gain > 1e-14 * (point.squares + 1e-9 * point.signal);
+       ++i) {
+    Optimum next{(point.z + point.step).cwiseMax(problem_.lower).cwiseMin(problem_.upper)};
+    likelihood_ = point.likelihood;
+    if (!examine(next) || !(next.gain < 0.9 * point.gain) ||
+        next.squares > point.squares * (1 + 1e-7) + 1e-18 * point.signal)
+      return;
+    next.stranded = point.stranded;
+    next.idle = point.idle;
+    point = std::move(next);
+  }
+}
+
+FitTeam::FitTeam(const Solver& solver, const FitProblem& problem)
+    : solver_(solver),
+      problem_(problem),
+      solvers_(thread_count(solver.threads())),
+      fits_(solvers_.size()) {}
+
+LocalFit& FitTeam::operator[](std::size_t thread) {
+  if (!fits_[thread]) {
+    solvers_[thread] = solver_.clone();
+    fits_[thread] = std::make_unique<LocalFit>(*solvers_[thread], problem_);
+  }
+  return *fits_[thread];
+}
+
+std::size_t FitTeam::solves() const {
+  std::size_t count = 0;
+  for (const auto& fit : fits_) count += fit ? fit->solves() : 0;
+  return count;
 }
 
 }  // namespace odegraft

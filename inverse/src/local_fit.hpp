@@ -1,38 +1,31 @@
 #pragma once
 
-#include "misfit.hpp"
+#include "fit_problem.hpp"
+#include "least_squares.hpp"
 
 namespace odegraft {
 
-/// A fit's data and variables, whichever solver works on it.
-struct FitProblem {
-  FitProblem(const System& system, std::span<const Experiment> all_experiments,
-             std::span<const FreeParameter> free_parameters, std::span<const Noise> noise);
-
-  struct Run {
-    const Experiment* experiment;
-    std::vector<Measurement> measurements;
-    Misfit::Plan plan;
-  };
-
-  std::span<const FreeParameter> free;
-  std::vector<Run> runs;  ///< The experiments that measure something.
-  std::vector<Unknown> unknowns;
-  Eigen::VectorXd start, lower, upper;  ///< In the optimiser's variables.
-  /// The sum of squares of the weighted data: the scale against which a residual is nothing.
-  double signal = 0;
-};
-
 struct Optimum {
   Eigen::VectorXd z;
+  Likelihood likelihood;
   Linearization at;
-  double rss = infinity;   ///< Infinite if the start could not be solved,
-  Status status;           ///< and why.
-  std::vector<bool> held;  ///< The variables that press against a bound.
-  bool optimal = false;
+  double squares = infinity;  ///< Of at.residuals. Infinite if the point cannot be solved,
+  Status status;              ///< and why.
+  /// -2 log of the posterior, up to a constant, with a floor for solvers' errors: for comparing
+  /// optima.
+  double deviance = infinity;
+  double signal = 0;       ///< What `squares` would be for a wholly wrong prediction.
+  std::vector<bool> held;  ///< The variables that are fixed, or press against a bound.
+
+  Eigen::VectorXd step;  ///< Gauss-Newton's, in the others,
+  double gain = 0;       ///< and what it promises to take off `squares`.
+
   /// A parameter that mattered at the start no longer does, or none does: the descent has run out
   /// onto a plateau, where any number of starts would agree.
   bool stranded = false;
+  Eigen::Index idle = 0;  ///< How many do not.
+
+  [[nodiscard]] bool solved() const { return std::isfinite(squares); }
 };
 
 /// Descends to a local optimum within the bounds. One per thread.
@@ -43,13 +36,22 @@ class LocalFit {
  public:
   /// Both must outlive it.
   LocalFit(Solver& solver, const FitProblem& problem);
+  LocalFit(const LocalFit&) = delete;
+  LocalFit& operator=(const LocalFit&) = delete;
 
   struct Effort {
     std::size_t iterations;
-    double tolerance;
+    double tolerance;   ///< It ends when the gain is this share of the squares,
+    double enough = 0;  ///< or this much.
     std::size_t solver_steps = std::numeric_limits<std::size_t>::max();
+    std::vector<bool> fixed;                 ///< Or empty.
+    const Likelihood* likelihood = nullptr;  ///< If given, the noise's scales stay these.
   };
   Optimum descend(Eigen::VectorXd z, const Effort& effort);
+
+  /// Takes plain Gauss-Newton steps while their gain falls. Near an optimum the solver's own error
+  /// hides changes in the cost, which Ceres goes by, long before it hides the gradient.
+  void refine(Optimum& point);
 
   /// Since it was made.
   [[nodiscard]] std::size_t solves() const;
@@ -57,10 +59,32 @@ class LocalFit {
 
  private:
   bool examine(Optimum& point);
+  bool reweigh(Optimum& point, double tolerance);
+  std::size_t take_steps(Optimum& point, const Effort& effort, std::size_t iterations,
+                         const std::function<bool()>& spent);
 
   const FitProblem& problem_;
+  Likelihood likelihood_;
+  std::vector<bool> fixed_;
   std::vector<std::unique_ptr<Misfit>> misfits_;
-  std::vector<std::unique_ptr<ceres::CostFunction>> costs_;
+  std::vector<Term> terms_;
+};
+
+/// A LocalFit for each thread, on clones of one solver.
+class FitTeam {
+ public:
+  /// The problem must outlive it.
+  FitTeam(const Solver& solver, const FitProblem& problem);
+
+  LocalFit& operator[](std::size_t thread);
+  [[nodiscard]] std::size_t size() const { return fits_.size(); }
+  [[nodiscard]] std::size_t solves() const;
+
+ private:
+  const Solver& solver_;
+  const FitProblem& problem_;
+  std::vector<std::unique_ptr<Solver>> solvers_;
+  std::vector<std::unique_ptr<LocalFit>> fits_;
 };
 
 }  // namespace odegraft

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <odegraft/core/experiment.hpp>
-#include <odegraft/core/model.hpp>
+#include <odegraft/core/measurement.hpp>
 #include <odegraft/core/solver.hpp>
 
 #include <ceres/cost_function.h>
@@ -13,16 +12,8 @@
 
 namespace odegraft {
 
-struct Measurement {
-  std::size_t row, observable;
-  double value;   ///< Its logarithm where the noise is relative.
-  double weight;  ///< 1 / sigma
-  bool log_scale;
-};
-
-/// An experiment's measurements, series after series. Throws InputError if they cannot be used.
-std::vector<Measurement> measurements_of(const Experiment& experiment, const System& system,
-                                         std::span<const Noise> noise);
+/// 95% of a normal distribution lies within this many standard deviations.
+inline constexpr double normal_95 = 1.959963984540054;
 
 /// How one of the optimiser's variables z gives a quantity in the case: scale z, or exp(z).
 struct Unknown {
@@ -39,6 +30,29 @@ struct Unknown {
   }
 };
 
+/// Turns residuals into those whose squares sum to -2 log likelihood, less a term in the scales.
+struct Likelihood {
+  static constexpr double freedom = 4;  ///< Of the robust noise's Student's t.
+
+  std::vector<double>
+      scales;  ///< By observable: its noise, in units of any stated sigma. Or empty.
+  bool robust = false;
+
+  template <class T>
+  T operator()(T r, std::size_t observable) const {
+    using std::log1p, std::sqrt;
+    if (!scales.empty()) r /= scales[observable];
+    if (!robust) return r;
+    const T x = r * r / freedom;
+    return r * sqrt((freedom + 1) / freedom * (x < 1e-8 ? 1.0 - x / 2.0 : log1p(x) / x));
+  }
+  /// The other way.
+  [[nodiscard]] double plain(double r, std::size_t observable) const {
+    if (robust) r = std::copysign(std::sqrt(freedom * std::expm1(r * r / (freedom + 1))), r);
+    return scales.empty() ? r : r * scales[observable];
+  }
+};
+
 /// One experiment's weighted residuals, as a function of parameters or of an input's values.
 ///
 /// Jets cannot go through an adaptive integrator, and Ceres calls a functor once for every few
@@ -46,20 +60,26 @@ struct Unknown {
 /// chain rule through it; the transforms, logarithms and weights are differentiated by Ceres.
 class Misfit {
  public:
-  /// Column k of `wanted` is the quantity that variable `variables[k]` sets, by `unknowns[k]`.
+  /// The variables are numbered through their blocks.
   struct Plan {
     Sensitivities wanted;
+    /// Column k of `wanted` is the quantity that variable `variables[k]` sets, by `unknowns[k]`.
     std::vector<std::size_t> variables;
     std::vector<Unknown> unknowns;
+    std::vector<int> block_sizes;
+
+    /// The next variable sets this parameter or initial state.
+    void add(const FreeParameter& quantity, const Unknown& unknown);
+    /// Column k's quantity takes values[k].
+    void assign(std::span<const double> values, Case& problem, std::size_t states) const;
   };
 
-  /// The solver and the times must outlive it.
+  /// The solver, the times and any likelihood must outlive it.
   Misfit(Solver& solver, Case conditions, std::span<const double> times,
-         std::vector<Measurement> measurements, Plan plan);
+         std::vector<Measurement> measurements, Plan plan, const Likelihood* likelihood = nullptr);
 
-  /// For Ceres, over `blocks` parameter blocks of `block_size` variables. It refers to this object.
-  [[nodiscard]] std::unique_ptr<ceres::CostFunction> cost_function(std::size_t blocks,
-                                                                   std::size_t block_size);
+  /// For Ceres. It refers to this object.
+  [[nodiscard]] std::unique_ptr<ceres::CostFunction> cost_function();
 
   [[nodiscard]] const std::vector<Measurement>& measurements() const { return measurements_; }
   /// Of the last point tried.
@@ -76,21 +96,12 @@ class Misfit {
   std::span<const double> times_;
   std::vector<Measurement> measurements_;
   Plan plan_;
+  const Likelihood* likelihood_;
   std::vector<double> solved_values_;
   Trajectory trajectory_;
   std::size_t solves_ = 0;
   std::size_t solver_steps_ = 0;
 };
-
-/// Residuals, and their Jacobian by all variables, at one point.
-struct Linearization {
-  Eigen::VectorXd residuals;
-  Eigen::MatrixXd jacobian;
-};
-
-/// Stacks the costs, whose parameter blocks all cut `z` in the same way. Unset if one fails.
-std::optional<Linearization> linearize(std::span<const std::unique_ptr<ceres::CostFunction>> costs,
-                                       const Eigen::VectorXd& z);
 
 /// Sums over residuals, for their size and for the correlation between neighbours in time.
 struct ResidualSums {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <span>
 
-#include "misfit.hpp"
+#include "least_squares.hpp"
 
 namespace odegraft {
 

@@ -3,144 +3,282 @@
 #include <odegraft/core/text.hpp>
 
 #include <fmt/format.h>
+#include <Eigen/Cholesky>
 #include <Eigen/Eigenvalues>
+#include <boost/math/distributions/chi_squared.hpp>
 #include <boost/math/distributions/students_t.hpp>
+
+#include "correlation.hpp"
 
 namespace odegraft {
 namespace {
 
 using Eigen::Index;
+using Eigen::MatrixXd;
 
-// The normal equations of the variables that are not held, split into the directions that the
-// data determine and those that they do not. Columns are scaled to unit length, so that the split
-// does not depend on the parameters' units.
-struct Directions {
-  explicit Directions(const Optimum& point) {
-    constexpr double least_eigenvalue = 1e-13;  // A condition number of 3e6: the solver's noise.
-    constexpr double least_share = 1e-6;
-    const Eigen::MatrixXd& jacobian = point.at.jacobian;
-    const Index count = jacobian.cols();
-    Eigen::VectorXd scales = Eigen::VectorXd::Zero(count);
-    for (Index i = 0; i < count; ++i) {
-      const double length = jacobian.col(i).stableNorm();
-      if (!point.held[i] && length > 1e-150) scales[i] = 1 / length;
-    }
-    const Eigen::MatrixXd scaled = jacobian * scales.asDiagonal();
-    const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> solver(scaled.transpose() * scaled);
-    rank = (solver.eigenvalues().array() > least_eigenvalue).count();
-    root = scales.asDiagonal() * solver.eigenvectors().rightCols(rank) *
-           solver.eigenvalues().tail(rank).cwiseSqrt().cwiseInverse().asDiagonal();
-    for (Index i = 0; i < count; ++i) {
-      determined.push_back(solver.eigenvectors().row(i).head(count - rank).squaredNorm() <
-                           least_share);
-    }
-  }
-
-  Index rank = 0;
-  Eigen::MatrixXd root;  // root root' is the pseudo-inverse of J' J.
-  std::vector<bool> determined;
-};
-
-// Returns the strongest correlation between successive residuals, if it is more than chance.
-double describe_residuals(const Optimum& point, const FitProblem& problem, const System& system,
-                          Calibration& calibration) {
-  std::vector<ResidualSums> sums;
-  const double* residuals = point.at.residuals.data();
+std::vector<ResidualSeries> split_by_observable(const FitProblem& problem,
+                                                const Eigen::VectorXd& residuals,
+                                                const MatrixXd& basis) {
+  constexpr double outlier = 3.5;  // A robust residual this large has no part in the estimate.
+  std::vector<ResidualSeries> all(problem.noise.size());
+  std::vector<std::vector<Index>> rows(all.size());
+  Index row = 0;
   for (const FitProblem::Run& run : problem.runs) {
-    tally(run.measurements, residuals, sums);
-    residuals += run.measurements.size();
+    for (std::size_t i = 0; i < run.measurements.size(); ++i, ++row) {
+      const std::size_t observable = run.measurements[i].observable;
+      if (problem.robust && std::abs(residuals[row]) > outlier) continue;
+      all[observable].follows.push_back(follows(run.measurements, i) && !rows[observable].empty());
+      rows[observable].push_back(row);
+    }
   }
-  const std::vector<std::string> names = system.observables();
-  double strongest = 0;
-  for (std::size_t i = 0; i < sums.size(); ++i) {
-    if (sums[i].count == 0) continue;
-    const double correlation = sums[i].correlation();
-    calibration.residuals.push_back({names[i], sums[i].rms(), correlation});
-    if (correlation > 2 / std::sqrt(sums[i].count)) strongest = std::max(strongest, correlation);
+  for (std::size_t j = 0; j < all.size(); ++j) {
+    all[j].residuals = residuals(rows[j]);
+    all[j].basis = basis(rows[j], Eigen::all);
   }
-  return strongest;
+  return all;
 }
 
-void warn(const Optimum& point, const Directions& directions, double correlation,
-          FitSummary& summary) {
-  std::vector<std::string> bounded;
-  std::vector<std::string> undetermined;
-  for (std::size_t i = 0; i < point.held.size(); ++i) {
-    if (!directions.determined[i]) {
-      (point.held[i] ? bounded : undetermined).push_back(summary.parameters[i].name);
-    }
+std::vector<Calibration::Move> moves_of(const MatrixXd& columns) {
+  std::vector<Calibration::Move> moves;
+  for (const auto& column : columns.colwise()) {
+    if (column.allFinite()) moves.emplace_back(column.begin(), column.end());
   }
-  if (!bounded.empty()) {
-    summary.warnings.push_back(
-        fmt::format("At a bound, and so without a standard error: {}.", listing(bounded)));
-  }
-  if (!undetermined.empty()) {
-    summary.warnings.push_back(fmt::format(
-        "The data do not determine {}: other values fit as well. Fix one, or measure more.",
-        listing(undetermined)));
-  }
-  if (point.at.residuals.size() <= directions.rank) {
-    summary.warnings.emplace_back(
-        "There are no more measurements than parameters, so no errors can be given.");
-  }
-  if (correlation > 0) {
-    summary.warnings.push_back(fmt::format(
-        "Successive residuals have a correlation of {:.2f}, so the standard errors are too small. "
-        "The intervals are widened {:.1f} times to allow for it.",
-        correlation, std::sqrt(variance_inflation(correlation))));
-  }
+  return moves;
 }
 
 }  // namespace
 
-bool is_optimal(const Optimum& point, const FitProblem& problem) {
-  constexpr double share_of_standard_error = 0.03;
-  constexpr double rounding = 1e-6;  // A surrogate's floats resolve no better.
-  const Eigen::VectorXd gradient = point.at.jacobian.transpose() * point.at.residuals;
-  const double gain = (Directions(point).root.transpose() * gradient).squaredNorm();
-  const double variance = point.rss / static_cast<double>(point.at.residuals.size());
-  return gain <=
-         std::pow(share_of_standard_error, 2) * variance + rounding * rounding * problem.signal;
+Uncertainty::Uncertainty(const Optimum& point, const FitProblem& problem)
+    : point_(point), problem_(problem) {
+  constexpr double enough_freedom = 10;
+  split_directions();
+  const auto count = static_cast<double>(problem.observables.size());
+  freedom_ = count + static_cast<double>(problem.pulls.size()) - static_cast<double>(root_.cols());
+  if (!problem.reweighs) variance_ = freedom_ > 0 ? point.squares / freedom_ : 0;
+  // Few residuals say less about the noise than a stated sigma does.
+  const bool stated = std::ranges::all_of(problem.groups, &FitProblem::Group::stated);
+  if (stated && (problem.reweighs || (freedom_ < enough_freedom && variance_ < 4))) {
+    variance_ = std::max(variance_, 1.0);
+    quantile_ = normal_95;
+  } else if (const double spare =
+                 problem.reweighs
+                     ? std::max(count - static_cast<double>(root_.cols()), std::min(freedom_, 1.0))
+                     : freedom_;
+             spare > 0) {
+    quantile_ = boost::math::quantile(boost::math::students_t(spare), 0.975);
+  }
+  judge_noise();
 }
 
-void describe_optimum(const Optimum& point, const FitProblem& problem, const System& system,
-                      FitSummary& summary) {
-  const Directions directions(point);
-  const auto freedom = static_cast<double>(point.at.residuals.size() - directions.rank);
-  const double correlation = describe_residuals(point, problem, system, summary.calibration);
-  const Eigen::MatrixXd covariance =
-      point.rss / freedom * directions.root * directions.root.transpose();
-  const double reach = freedom > 0
-                           ? boost::math::quantile(boost::math::students_t(freedom), 0.975) *
-                                 std::sqrt(variance_inflation(correlation))
-                           : 0;
-  const auto known = [&](Index i) { return freedom > 0 && directions.determined[i]; };
-  const auto slope = [&](Index i) {
-    const Unknown& unknown = problem.unknowns[i];
-    return unknown.log_scale ? unknown(point.z[i]) : unknown.scale;
-  };
-  for (Index i = 0; i < point.z.size(); ++i) {
-    const FreeParameter& free = problem.free[i];
-    const auto within_bounds = [&](double z) {
-      const double value = std::clamp(problem.unknowns[i](z), free.min, free.max);
-      return std::isfinite(value) ? std::optional(value) : std::nullopt;
-    };
-    Estimate estimate{system.signature().parameters[free.index].name, free.index,
-                      within_bounds(point.z[i]).value_or(infinity)};
-    if (known(i)) {
-      const double deviation = std::sqrt(covariance(i, i));
-      estimate.standard_error = slope(i) * deviation;
-      estimate.lower = within_bounds(point.z[i] - reach * deviation);
-      estimate.upper = within_bounds(point.z[i] + reach * deviation);
+// Columns are scaled to unit length, so that the split does not depend on the parameters' units.
+void Uncertainty::split_directions() {
+  constexpr double least_eigenvalue = 1e-13;  // A condition number of 3e6: the solver's noise.
+  constexpr double least_share = 1e-6;
+  const MatrixXd& jacobian = point_.at.jacobian;
+  std::vector<Index> free;
+  for (Index i = 0; i < jacobian.cols(); ++i) {
+    if (!point_.held[i]) free.push_back(i);
+  }
+  determined_.assign(jacobian.cols(), false);
+  root_ = loose_ = MatrixXd(jacobian.cols(), 0);
+  if (free.empty()) return;
+  MatrixXd scaled = jacobian(Eigen::all, free);
+  const Eigen::VectorXd scales =
+      scaled.colwise().stableNorm().unaryExpr([](double x) { return x > 1e-100 ? 1 / x : 1; });
+  scaled *= scales.asDiagonal();
+  const Eigen::SelfAdjointEigenSolver<MatrixXd> solver(scaled.transpose() * scaled);
+  const Index rank = (solver.eigenvalues().array() > least_eigenvalue).count();
+  const Index lost = scales.size() - rank;
+  root_.setZero(jacobian.cols(), rank);
+  root_(free, Eigen::all) = scales.asDiagonal() * solver.eigenvectors().rightCols(rank) *
+                            solver.eigenvalues().tail(rank).cwiseSqrt().cwiseInverse().asDiagonal();
+  loose_.setZero(jacobian.cols(), lost);
+  for (Index k = 0; k < scales.size(); ++k) {
+    determined_[free[k]] = solver.eigenvectors().row(k).head(lost).squaredNorm() < least_share;
+    if (!determined_[free[k]])
+      loose_.row(free[k]) = scales[k] * solver.eigenvectors().row(k).head(lost);
+  }
+}
+
+// Bartlett's test, at 1%, of whether the observables' residuals are of one size.
+bool Uncertainty::outputs_differ(const Eigen::ArrayXd& squares,
+                                 const Eigen::ArrayXd& freedoms) const {
+  constexpr double least_freedom = 2;
+  const auto tested = freedoms >= least_freedom && squares > 0;
+  const auto count = static_cast<double>(tested.count());
+  if (count < 2 || problem_.robust) return false;
+  const double total = tested.select(freedoms, 0).sum();
+  const double statistic = total * std::log(tested.select(squares, 0).sum() / total) -
+                           tested.select(freedoms * (squares / freedoms).log(), 0).sum();
+  const double correction =
+      1 + (tested.select(freedoms.inverse(), 0).sum() - 1 / total) / (3 * (count - 1));
+  return statistic / correction > boost::math::quantile(boost::math::chi_squared(count - 1), 0.99);
+}
+
+// The estimate's error is the noise projected on the fit, so each observable adds its own part.
+void Uncertainty::judge_noise() {
+  constexpr double solvers_error = 1e-15;  // Squared, and as a share of the signal.
+  const MatrixXd basis = point_.at.jacobian * root_;
+  const std::vector<ResidualSeries> all = split_by_observable(problem_, point_.at.residuals, basis);
+  Eigen::ArrayXd squares(all.size());
+  Eigen::ArrayXd freedoms(all.size());
+  for (Index j = 0; j < squares.size(); ++j) {
+    squares[j] = all[j].residuals.squaredNorm();
+    freedoms[j] = static_cast<double>(all[j].residuals.size()) - all[j].basis.squaredNorm();
+  }
+  const bool noisy = has_intervals() && point_.squares > solvers_error * point_.signal;
+  const bool differ = noisy && outputs_differ(squares, freedoms);
+
+  const MatrixXd priors = basis.bottomRows(std::ssize(problem_.pulls));
+  covariance_ = priors.transpose() * priors;
+  rho_.assign(all.size(), 0);
+  sigmas_.assign(all.size(), not_a_number);
+  for (Index j = 0; j < squares.size(); ++j) {
+    if (all[j].residuals.size() == 0) continue;
+    double variance = variance_;
+    if (differ && freedoms[j] >= 2) {
+      variance =
+          squares[j] / freedoms[j] *
+          std::pow(boost::math::quantile(boost::math::students_t(freedoms[j]), 0.975) / quantile_,
+                   2);
     }
-    summary.calibration.parameters.push_back(estimate.name);
-    summary.parameters.push_back(std::move(estimate));
-    for (Index j = 0; j < point.z.size(); ++j) {
-      summary.calibration.covariance.push_back(
-          known(i) && known(j) ? slope(i) * slope(j) * covariance(i, j) : not_a_number);
+    const auto correlation = noisy ? find_correlation(all[j], quantile_) : std::nullopt;
+    covariance_ += correlation ? correlation->covariance
+                               : MatrixXd(variance * all[j].basis.transpose() * all[j].basis);
+    rho_[j] = correlation ? correlation->rho : 0;
+    // Robust residuals are no longer the noise itself, and its scale is the better measure.
+    const double own =
+        problem_.robust ? 2 : (freedoms[j] >= 1 ? squares[j] / freedoms[j] : variance_);
+    sigmas_[j] = std::sqrt(own) * (problem_.reweighs ? point_.likelihood.scales[j] : 1) *
+                 problem_.noise[j].sigma.value_or(1);
+  }
+}
+
+bool Uncertainty::is_optimal(double share_of_error) const {
+  constexpr double rounding = 1e-6;  // A surrogate's floats resolve no better.
+  const Eigen::VectorXd gradient = point_.at.jacobian.transpose() * point_.at.residuals;
+  const double variance = point_.squares / static_cast<double>(point_.at.residuals.size());
+  return (root_.transpose() * gradient).squaredNorm() <=
+         share_of_error * share_of_error * variance + rounding * rounding * point_.signal;
+}
+
+// A variable at a bound has no row in root_, and takes the mean over the directions that there are.
+double Uncertainty::threshold(Index i) const {
+  const double length = root_.row(i).squaredNorm();
+  const double typical = root_.cols() > 0 ? covariance_.diagonal().mean() : variance_;
+  return quantile_ * quantile_ *
+         (length > 0 ? root_.row(i).dot(covariance_ * root_.row(i).transpose()) / length : typical);
+}
+
+Eigen::VectorXd Uncertainty::move_to_end(Index i) const {
+  return std::sqrt(threshold(i)) * root_ * root_.row(i).normalized().transpose();
+}
+
+Eigen::VectorXd Uncertainty::slopes() const {
+  return Eigen::VectorXd::NullaryExpr(problem_.size(), [&](Index i) {
+    const Unknown& unknown = problem_.variables[i].unknown;
+    return unknown.log_scale ? unknown(point_.z[i]) : unknown.scale;
+  });
+}
+
+Calibration Uncertainty::calibration() const {
+  Calibration result;
+  for (Index i = 0; i < problem_.size(); ++i)
+    result.quantities.push_back(problem_.quantity(i, point_.z[i]));
+  result.undetermined = moves_of(slopes().asDiagonal() * loose_);
+  if (has_intervals() && root_.cols() > 0) {
+    const Eigen::LDLT<MatrixXd> factors(covariance_);
+    const MatrixXd half =
+        factors.transpositionsP().transpose() *
+        (MatrixXd(factors.matrixL()) * factors.vectorD().cwiseMax(0).cwiseSqrt().asDiagonal());
+    result.errors = moves_of(quantile_ / normal_95 * slopes().asDiagonal() * root_ * half);
+  } else {
+    std::ranges::move(moves_of(slopes().asDiagonal() * root_),
+                      std::back_inserter(result.undetermined));
+  }
+  const std::vector<std::string> names = problem_.system->observables();
+  for (std::size_t j = 0; j < names.size(); ++j) {
+    if (!std::isnan(sigmas_[j])) result.residuals.push_back({names[j], sigmas_[j], rho_[j]});
+  }
+  return result;
+}
+
+FitSummary Uncertainty::summary() const {
+  FitSummary summary;
+  summary.rss = problem_.rss(point_.at.residuals, point_.likelihood);
+  summary.measurements = problem_.observables.size();
+  summary.calibration = calibration();
+  const MatrixXd inverse = root_ * root_.transpose();
+  const double variance = problem_.pulls.empty() ? point_.squares / freedom_ : 1;
+  const Eigen::VectorXd slope = slopes();
+  const auto has_error = [&](Index i) { return determined_[i] && freedom_ > 0; };
+  for (Index i = 0; i < problem_.size(); ++i) {
+    Estimate& estimate =
+        summary.parameters.emplace_back(Estimate{summary.calibration.quantities[i]});
+    if (has_error(i)) estimate.standard_error = slope[i] * std::sqrt(variance * inverse(i, i));
+    if (determined_[i] && has_intervals()) {
+      const double reach = std::sqrt(threshold(i) * inverse(i, i));
+      const auto end = [&](double z) {
+        const double value = problem_.value(i, z);
+        return z > problem_.lower[i] && z < problem_.upper[i] && std::isfinite(value)
+                   ? std::optional(value)
+                   : std::nullopt;
+      };
+      estimate.lower = end(point_.z[i] - reach);
+      estimate.upper = end(point_.z[i] + reach);
+    }
+    for (Index j = 0; j < problem_.size(); ++j) {
+      summary.correlations.push_back(has_error(i) && has_error(j)
+                                         ? inverse(i, j) / std::sqrt(inverse(i, i)) /
+                                               std::sqrt(inverse(j, j))
+                                         : not_a_number);
     }
   }
-  warn(point, directions, correlation, summary);
+  warn(summary);
+  return summary;
+}
+
+void Uncertainty::warn(FitSummary& summary) const {
+  std::vector<std::string> bounded;
+  std::vector<std::string> undetermined;
+  for (Index i = 0; i < problem_.size(); ++i) {
+    if (!determined_[i])
+      (point_.held[i] ? bounded : undetermined).push_back(summary.parameters[i].label());
+  }
+  std::vector<std::string>& warnings = summary.warnings;
+  if (!bounded.empty()) {
+    warnings.push_back(
+        fmt::format("At a bound, and so without a standard error: {}.", listing(bounded)));
+  }
+  if (const Index combinations = std::ssize(undetermined) - loose_.cols(); !undetermined.empty()) {
+    warnings.push_back(fmt::format(
+        "The data do not determine {}{}: other values fit as well. Fix {}, or measure more.",
+        listing(undetermined),
+        combinations > 0 ? fmt::format(", only {} combination{} of them", combinations,
+                                       combinations > 1 ? "s" : "")
+                         : "",
+        loose_.cols() > 1 ? std::to_string(loose_.cols()) : "one"));
+  }
+  if (freedom_ <= 0) {
+    warnings.emplace_back(
+        "There are no more measurements than parameters, so there are no standard errors.");
+  }
+  const std::vector<std::string> names = problem_.system->observables();
+  for (const FitProblem::Group& group : problem_.groups) {
+    for (const std::size_t j : group.observables) {
+      if (rho_[j] > 0) {
+        warnings.push_back(
+            fmt::format("Successive residuals of {} have a correlation of {:.2f}, so the standard "
+                        "errors are too small. The intervals allow for it.",
+                        names[j], rho_[j]));
+      }
+      if (group.stated && group.rows.size() > 3 && sigmas_[j] > 2 * *problem_.noise[j].sigma) {
+        warnings.push_back(fmt::format(
+            "The residuals of {} are {:.2g} times its stated sigma. Check that, and the model.",
+            names[j], sigmas_[j] / *problem_.noise[j].sigma));
+      }
+    }
+  }
 }
 
 }  // namespace odegraft

@@ -6,12 +6,51 @@
 
 namespace odegraft {
 
-/// Whether a Gauss-Newton step on the variables that are not held would gain next to nothing:
-/// a small share of one standard error, or a residual that is already lost in rounding.
-bool is_optimal(const Optimum& point, const FitProblem& problem);
+/// What the linearisation at an optimum says about the estimate's error.
+class Uncertainty {
+ public:
+  /// Both must outlive it.
+  Uncertainty(const Optimum& point, const FitProblem& problem);
 
-/// Fills in the summary's estimates, calibration and warnings.
-void describe_optimum(const Optimum& point, const FitProblem& problem, const System& system,
-                      FitSummary& summary);
+  /// Whether a Gauss-Newton step would move the estimate by under this share of a standard error,
+  /// or change the fit by next to nothing.
+  [[nodiscard]] bool is_optimal(double share_of_error = 0.03) const;
+
+  /// Whether variable i is off its bounds, and no change in the others can make up for one in it.
+  [[nodiscard]] bool is_determined(Eigen::Index i) const { return determined_[i]; }
+  /// Whether there is anything to tell the noise's size by.
+  [[nodiscard]] bool has_intervals() const { return quantile_ > 0; }
+
+  /// The rise in the sum of squares at the ends of variable i's 95% interval.
+  [[nodiscard]] double threshold(Eigen::Index i) const;
+  /// The move of all variables, in the linearised problem, that takes variable i to its upper end.
+  [[nodiscard]] Eigen::VectorXd move_to_end(Eigen::Index i) const;
+
+  /// The residuals' variance, as Optimum::likelihood scales them.
+  [[nodiscard]] double variance() const { return variance_; }
+  /// By observable.
+  [[nodiscard]] const std::vector<double>& correlations() const { return rho_; }
+
+  /// With linear intervals, and with nothing about convergence or the work done.
+  [[nodiscard]] FitSummary summary() const;
+
+ private:
+  void split_directions();
+  void judge_noise();
+  [[nodiscard]] bool outputs_differ(const Eigen::ArrayXd& squares,
+                                    const Eigen::ArrayXd& freedoms) const;
+  [[nodiscard]] Calibration calibration() const;
+  [[nodiscard]] Eigen::VectorXd slopes() const;
+  void warn(FitSummary& summary) const;
+
+  const Optimum& point_;
+  const FitProblem& problem_;
+  std::vector<bool> determined_;
+  Eigen::MatrixXd root_;   // root root' is the pseudo-inverse of J' J,
+  Eigen::MatrixXd loose_;  // and these columns span what that leaves out.
+  double freedom_ = 0, variance_ = 1, quantile_ = 0;
+  Eigen::MatrixXd covariance_;  // Of the estimate, in the columns of root_, for the noise as it is.
+  std::vector<double> rho_, sigmas_;
+};
 
 }  // namespace odegraft

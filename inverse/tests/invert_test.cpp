@@ -155,7 +155,7 @@ TEST(Invert, RecoversARealHeatersPower) {
       fit(*solver, real_data(model, folder / "data.csv"), model.free_parameters, {}, {.starts = 1});
   Experiment record = real_data(model, folder / "sine.csv")[0];
   const Input truth = std::exchange(record.conditions.inputs[0], Input());
-  for (const Estimate& x : fitted.parameters) record.conditions.parameters[x.index] = x.value;
+  fitted.apply_to(record.conditions, model.system);
   model.system.set(record.conditions, "Tamb", record.measurements[0].values[0]);
   const Inversion found = invert(*solver, record, 0, {}, {.calibration = fitted.calibration});
   double squares = 0;

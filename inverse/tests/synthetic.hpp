@@ -1,6 +1,6 @@
 #pragma once
 
-#include <odegraft/core/experiment.hpp>
+#include <odegraft/inverse/fit.hpp>
 #include <odegraft/plugin/solvers.hpp>
 
 #include "test_support.hpp"
@@ -26,6 +26,20 @@ inline std::vector<Experiment> real_data(const Model& model, const std::filesyst
                                          const TableOptions& options = {}) {
   return read_experiments(Table::load(table), model.system, model.system.default_case(), options)
       .experiments;
+}
+
+inline FitSummary fit_model(const Model& model, const std::vector<Experiment>& data,
+                            FitOptions options = {}) {
+  const auto [solver, scout, surrogate] = make_search_solvers(model.system);
+  options.scout = scout.get();
+  return fit(*solver, data, model.free_parameters, model.noise, options);
+}
+
+inline FitSummary fit_text(const Model& model, const std::string& table,
+                           const FitOptions& options = {}) {
+  return fit_model(
+      model, read_experiments(Table(table), model.system, model.system.default_case()).experiments,
+      options);
 }
 
 }  // namespace odegraft

@@ -12,8 +12,10 @@ namespace {
 
 ClassicalOptions classical_options(const SolverSettings& settings, Method method,
                                    std::optional<double> rtol) {
-  ClassicalOptions options{
-      .method = method, .atol = settings.atol, .fixed_step = settings.fixed_step};
+  ClassicalOptions options{.method = method,
+                           .atol = settings.atol,
+                           .longest_gap = settings.longest_gap,
+                           .fixed_step = settings.fixed_step};
   options.rtol = rtol.value_or(options.rtol);
   options.max_steps = settings.max_steps.value_or(options.max_steps);
   return options;
@@ -97,6 +99,27 @@ std::unique_ptr<Solver> make_solver(const System& system, const SolverSettings& 
   if (!solver) throw InputError(fmt::format("The factory of the solver '{}' made none.", name));
   solver->set_threads(settings.threads);
   return solver;
+}
+
+SearchSolvers make_search_solvers(const System& system, const SolverSettings& settings) {
+  constexpr double precise = 1e-10;
+  constexpr double rough = 1e-7;
+  constexpr std::size_t scouts_steps = 20'000;
+  SearchSolvers made;
+  SolverSettings main = settings;
+  if (settings.surrogate) {
+    main.guard = false;
+    made.surrogate = make_solver(system, main);
+    if (!settings.guard) return {std::move(made.surrogate)};
+    main = {.atol = settings.atol, .max_steps = settings.max_steps, .threads = settings.threads};
+  }
+  SolverSettings scout = main;
+  scout.rtol = std::max(rough, main.rtol.value_or(0));
+  scout.max_steps = main.max_steps.value_or(scouts_steps);
+  main.rtol = main.rtol.value_or(precise);
+  made.main = make_solver(system, main);
+  made.scout = make_solver(system, scout);
+  return made;
 }
 
 }  // namespace odegraft

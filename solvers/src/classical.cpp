@@ -16,7 +16,8 @@ void check(const ClassicalOptions& options, const System& system) {
         fmt::format("rtol is {}. Give a value from {} to below 1.", options.rtol, tightest_rtol));
   }
   for (const auto& [name, value] :
-       {std::pair("atol", options.atol), std::pair("The fixed step", options.fixed_step)}) {
+       {std::pair("atol", options.atol), std::pair("The fixed step", options.fixed_step),
+        std::pair("The longest gap", options.longest_gap)}) {
     if (value && !(*value > 0 && std::isfinite(*value))) {
       throw InputError(fmt::format("{} is {}. Give a positive value, or none.", name, *value));
     }
@@ -55,7 +56,7 @@ class ClassicalSolver final : public Solver {
     if (problems[0].columns > 0 && system().is_distributed()) {
       throw InputError("A system that is spread over processes has no sensitivities.");
     }
-    if (problems[0].batched && problems[0].columns == 0) {
+    if (problems[0].batched && problems[0].columns == 0 && !options_.longest_gap) {
       if (!lanes_) lanes_ = make_lane_integrator(integrator_.dynamics(), options_);
       if (*lanes_) (*lanes_)->integrate(problems, results);
     }

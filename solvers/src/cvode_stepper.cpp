@@ -94,6 +94,7 @@ class CvodeStepper final : public Stepper, CvodeCallbacks {
     tiny_steps_ = 0;
     std::copy_n(y.begin(), n_, data(y_.get()));
     check(CVodeReInit(memory(), t, y_.get()));
+    check(CVodeSetMaxStep(memory(), std::isfinite(field.longest_gap) ? field.longest_gap : 0));
     restart_sensitivities(y.subspan(n_));
   }
 

@@ -120,7 +120,8 @@ class Field {
 
   Forcing forcing;
   ColumnMap columns;
-  double stop = 0;  ///< The stretch's length.
+  double stop = 0;                ///< The stretch's length.
+  double longest_gap = infinity;  ///< Between two times at which a stepper looks at the rates.
   Work work;
 
  private:

@@ -35,16 +35,17 @@ void Integrator::integrate(const Problem& problem, Trajectory& result) {
   field_.work = {};
   run(problem, result);
   Verdict verdict = resolution_.conclude();
-  if (verdict == Verdict::faint && result.status.ok()) {
+  // A first solve that resolved nothing may also have misjudged the sizes.
+  constexpr int most_retries = 4;
+  for (int i = 0; i < most_retries && verdict == Verdict::faint && result.status.ok(); ++i) {
     total_step_limit_ = 30 * field_.work.steps + 100'000;
     reset(retry_, problem);
     run(problem, retry_);
     verdict = resolution_.conclude();
-    if (retry_.status.ok()) {
-      result.states = retry_.states;
-      result.state_sensitivities = retry_.state_sensitivities;
-    }
     total_step_limit_ = std::numeric_limits<std::size_t>::max();
+    if (!retry_.status.ok()) break;
+    result.states = retry_.states;
+    result.state_sensitivities = retry_.state_sensitivities;
   }
   // Each round goes thirty decades deeper, so the range of doubles ends this.
   for (; verdict == Verdict::amplified; verdict = resolution_.conclude()) {
@@ -60,6 +61,10 @@ void Integrator::run(const Problem& problem, Trajectory& result) {
   t_ = crossings_since_ = problem.t0;
   steps_since_row_ = crossings_ = 0;
   field_.start(problem);
+  // An opaque system may hide a pulse, so its rates are looked at throughout.
+  const double span = problem.times.back() - problem.t0;
+  field_.longest_gap =
+      options_.longest_gap.value_or(field_.system().is_opaque() ? span / 8 : infinity);
   carried_.start(problem, y_);
   row_.resize(y_.size());
   set_tolerance();

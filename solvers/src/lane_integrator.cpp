@@ -153,17 +153,23 @@ class Lanes final : public LaneIntegrator {
     Trajectory& result = *lanes_[l].result;
     result.work.steps = static_cast<std::size_t>(steps_[l]);
     result.work.rate_evaluations = static_cast<std::size_t>(evaluations_[l]);
-    double highest = 0;
-    for (std::size_t i = l; i < peaks_.size(); i += lanes) {
-      highest = std::max(highest, peaks_[i]);
-      if (!is_field() && is_faint(peaks_[i], faint_level_ * atol_[i])) result.reached = 0;
-    }
-    if (is_faint(highest, faint_level_ * atol_[l])) result.reached = 0;
+    if (has_faint_state(l)) result.reached = 0;
     --busy_;
     take_next(l);
   }
 
   [[nodiscard]] bool is_field() const { return layout_.states > most_separate_states; }
+
+  bool has_faint_state(std::size_t l) {
+    const auto faint = [level = faint_level_ * atol_[l]](double size) {
+      return is_faint(size, level);
+    };
+    own_peaks_.resize(layout_.states);
+    for (std::size_t i = 0; i < layout_.states; ++i) own_peaks_[i] = peaks_[i * lanes + l];
+    if (!is_field()) return std::ranges::any_of(own_peaks_, faint);
+    return faint(largest_size(own_peaks_)) ||
+           std::ranges::any_of(group_ceilings(own_peaks_), faint);
+  }
 
   void refresh_rates() {
     tape_.prepare();
@@ -277,6 +283,7 @@ class Lanes final : public LaneIntegrator {
   bool reads_time_;
   std::size_t anchors_;  // The variable of the first state's, or 0.
   double faint_level_;
+  std::vector<double> own_peaks_;
   LaneEvaluator tape_;
   Scheme scheme_;
   StepControl control_;

@@ -12,6 +12,8 @@ class OneStepMethod : public Stepper {
 
   Outcome step() override {
     begin_step();
+    if (!control_.is_fixed())
+      size_ = std::min(size_, 2 * field_.longest_gap);  // Stages are half a step apart or less.
     while (true) {
       const double target = StepControl::target(size_, time_, field_.stop);
       last_ = attempt(time_, target - time_);

@@ -35,11 +35,14 @@ class Resolution {
   [[nodiscard]] const std::vector<double>& atol() const { return atol_; }
 
  private:
+  bool separate_fields(std::span<const double> sizes, double faint);
+  bool is_rounding(std::span<const double> sizes, double ceiling);
   bool grows_by_itself(double t, std::span<const double> states);
 
   Field& field_;
   const ClassicalOptions& options_;
   bool is_field_;
+  const Problem* problem_ = nullptr;
   std::vector<double> atol_, peaks_;
   std::vector<std::size_t> faint_, seeds_, amplified_;
   std::vector<double> rates_, without_, rates_without_;

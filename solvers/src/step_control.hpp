@@ -106,6 +106,7 @@ class StepControl {
     return t + stretch * step >= stop ? stop : t + step;
   }
 
+  [[nodiscard]] bool is_fixed() const { return fixed_ > 0; }
   [[nodiscard]] bool accepts(double error) const { return error <= (fixed_ > 0 ? infinity : 1); }
 
   /// After an attempt of length `h`, which had this error norm.

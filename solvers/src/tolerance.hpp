@@ -30,8 +30,13 @@ inline double faint_level(const ClassicalOptions& options) {
 }
 
 /// The states of a larger system are taken to be a field, with tails that are meant to be faint.
-/// Only the largest of them is judged.
+/// Only the largest of each group is judged.
 inline constexpr std::size_t most_separate_states = 100;
+
+/// A tail falls through all sizes. A wide gap in them sets off another field, as a trace species is
+/// beside a temperature. Returns a size just above each group but the first, from the largest down.
+std::vector<double> group_ceilings(std::span<const double> sizes,
+                                   const Processes& processes = Processes::alone());
 
 inline bool is_faint(double value, double level) {
   constexpr double least_size = 1e-250;

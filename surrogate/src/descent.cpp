@@ -25,7 +25,9 @@ Descent::Descent(const System& system, FlowMap& map, const Collocation& nodes,
       parts_(settings.blocks / blocks_per_part, Gradient(map, nodes.size())),
       batch_(settings.blocks) {
   while (losses_.size() < governor_.most()) {
-    losses_.emplace_back(system, map, nodes, settings.physics);
+    losses_.emplace_back(
+        system, map, nodes,
+        settings.physics ? std::optional(Residual(system, map, nodes)) : std::nullopt);
   }
   for (const Matrix& layer : map.branch.layers) optimizers_.emplace_back(layer, settings.optimizer);
   if (map.trunk.network) {

@@ -93,12 +93,8 @@ std::size_t opaque_band(const System& system) {
 
 }  // namespace
 
-ErrorStep::ErrorStep(const System& system, std::span<const double> sizes, double tolerance)
-    : system_(system),
-      layout_(system.layout()),
-      band_(opaque_band(system)),
-      sizes_(sizes),
-      krylov_(tolerance / 4) {
+ErrorStep::ErrorStep(const System& system, std::span<const double> sizes)
+    : system_(system), layout_(system.layout()), band_(opaque_band(system)), sizes_(sizes) {
   const std::size_t n = layout_.states;
   const std::size_t opaque = system.is_opaque() ? n : 0;
   std::size_t next = layout_.variables();
@@ -170,7 +166,8 @@ Tape ErrorStep::compile(std::span<const double> sizes) const {
   return {graph, results, at_.end, layout_.fixed()};
 }
 
-void ErrorStep::begin(const std::array<bool, lanes>& active) {
+void ErrorStep::begin(const std::array<bool, lanes>& active, double tolerance) {
+  tolerance_ = tolerance;
   active_ = active;
   std::fill_n(tape_.variable(at_.errors), (layout_.states + 1) * lanes, 0);
   tape_.prepare();
@@ -240,7 +237,7 @@ void ErrorStep::filter_by_krylov(std::size_t lane, double h) {
     const double defect = slot(at_.slopes + i, lane) - slot(at_.rates + i, lane);
     error[i] = (slot(at_.errors + i, lane) + h * defect) / sizes_[i];
   }
-  krylov_.apply(error, [&](std::span<const double> v, std::span<double> product) {
+  krylov_.apply(error, tolerance_ / 4, [&](std::span<const double> v, std::span<double> product) {
     const double step = relative_step / largest_size(v);
     for (std::size_t i = 0; i < n; ++i) point_[1 + i] = slot(1 + i, lane) + step * v[i] * sizes_[i];
     call_rates(above_);

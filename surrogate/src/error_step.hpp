@@ -18,7 +18,7 @@ namespace odegraft {
 class ErrorStep {
  public:
   /// Errors are measured in units of `sizes`. The system and the sizes must outlive it.
-  ErrorStep(const System& system, std::span<const double> sizes, double tolerance);
+  ErrorStep(const System& system, std::span<const double> sizes);
 
   // Rows of lanes to fill: the parameters before begin(), and the others before each run().
   double* parameter(std::size_t i) { return tape_.variable(layout_.parameter(i)); }
@@ -29,7 +29,7 @@ class ErrorStep {
   double* roughness(std::size_t i) { return tape_.variable(at_.roughness + i); }
 
   /// Starts from no error. An opaque system is called for the `active` lanes only.
-  void begin(const std::array<bool, lanes>& active);
+  void begin(const std::array<bool, lanes>& active, double tolerance);
   void run(double h);
   /// The largest error since begin().
   [[nodiscard]] const double* worst() const { return tape_.result(layout_.states); }
@@ -57,6 +57,7 @@ class ErrorStep {
   std::array<bool, lanes> active_{};
   std::vector<double> point_, rates_, above_, below_;
   KrylovFilter krylov_;
+  double tolerance_ = 0;
 };
 
 }  // namespace odegraft

@@ -57,10 +57,10 @@ std::size_t cell_count(const FlowMap& map) {
 
 }  // namespace
 
-Guard::Guard(const FlowMap& map, const System& system, double tolerance)
+Guard::Guard(const FlowMap& map, const System& system)
     : map_(map),
       layout_(system.layout()),
-      step_(system, map.sizes, tolerance / map.guard_factor),
+      step_(system, map.sizes),
       switches_(system),
       variables_(layout_.variables()),
       input_spans_(lanes * layout_.inputs),
@@ -152,7 +152,7 @@ bool Guard::may_switch(const Start& start, std::size_t lane) {
 }
 
 const std::array<double, lanes>& Guard::estimate(std::span<const Start> starts, double duration,
-                                                 WindowBlock& block) {
+                                                 double tolerance, WindowBlock& block) {
   lay_grid(duration);
   for (std::size_t l = 0; l < starts.size(); ++l) {
     const Start& start = starts[l];
@@ -169,7 +169,7 @@ const std::array<double, lanes>& Guard::estimate(std::span<const Start> starts, 
   for (std::size_t l = 0; l < starts.size(); ++l) active[l] = worst_[l] == 0;
   if (std::ranges::count(active, true) == 0) return worst_;
 
-  step_.begin(active);
+  step_.begin(active, tolerance / map_.guard_factor);
   const std::span<const double> initial = starts_.all();
   block.for_each_change(values_, 0, nodes_.size(), [&](std::size_t j, const DoubleMatrix& change) {
     std::ranges::transform(initial, change.all(), states_[j * layout_.states], std::plus());

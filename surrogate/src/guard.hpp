@@ -16,13 +16,14 @@ namespace odegraft {
 /// sensor values: each cell's exact mean and slope, and the size of what those leave out.
 class Guard {
  public:
-  /// The first two must outlive it. Estimates far below `tolerance` may be left too high.
-  Guard(const FlowMap& map, const System& system, double tolerance);
+  /// Both must outlive it.
+  Guard(const FlowMap& map, const System& system);
 
   /// For each start that `block` has begun: the largest error within `duration`, relative to each
-  /// state's typical size. It is infinite outside the training domain, and may be NaN.
+  /// state's typical size. It is infinite outside the training domain, and may be NaN. One that is
+  /// far below `tolerance` may be left too high.
   const std::array<double, lanes>& estimate(std::span<const Start> starts, double duration,
-                                            WindowBlock& block);
+                                            double tolerance, WindowBlock& block);
 
  private:
   void lay_grid(double duration);

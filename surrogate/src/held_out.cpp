@@ -36,12 +36,12 @@ double HeldOut::guard_factor(const FlowMap& map) const {
   const std::vector<Trajectory> predictions = predict(map);
   const std::vector<Start> starts = examples_.starts();
   WindowBlock block(map);
-  Guard guard(map, system_, negligible);
+  Guard guard(map, system_);
   double ratio = 0;
   for (std::size_t first = 0; first < starts.size(); first += lanes) {
     const auto some = std::span(starts).subspan(first, std::min(lanes, starts.size() - first));
     block.begin(some);
-    const auto& estimates = guard.estimate(some, map.window(), block);
+    const auto& estimates = guard.estimate(some, map.window(), negligible, block);
     for (std::size_t l = 0; l < some.size(); ++l) {
       const double error =
           largest_error(predictions[first + l], examples_.solutions[first + l], map.sizes);

@@ -15,16 +15,14 @@ namespace odegraft {
 /// could only shrink that, so stopping early errs on the safe side.
 class KrylovFilter {
  public:
-  explicit KrylovFilter(double negligible) : negligible_(negligible) {}
-
   /// `product(v, result)` writes (I - h J) v.
   template <class Product>
-  void apply(std::span<double> error, const Product& product) {
+  void apply(std::span<double> error, double negligible, const Product& product) {
     const std::size_t n = error.size();
     directions_.resize(most_iterations * n);
     images_.resize(most_iterations * n);
     residual_.assign(error.begin(), error.end());
-    for (std::size_t k = 0; k < most_iterations && largest_size(residual_) > negligible_; ++k) {
+    for (std::size_t k = 0; k < most_iterations && largest_size(residual_) > negligible; ++k) {
       const std::span p = std::span(directions_).subspan(k * n, n);
       const std::span q = std::span(images_).subspan(k * n, n);
       std::ranges::copy(residual_, p.begin());
@@ -53,7 +51,6 @@ class KrylovFilter {
     for (std::size_t i = 0; i < to.size(); ++i) to[i] += factor * x[i];
   }
 
-  double negligible_;
   std::vector<double> residual_, directions_, images_;
   std::array<double, most_iterations> squares_{};
 };

@@ -27,19 +27,19 @@ void Gradient::clear() {
   loss = 0;
 }
 
-Loss::Loss(const System& system, const FlowMap& map, const Collocation& nodes, bool physics)
+Loss::Loss(const System& system, const FlowMap& map, const Collocation& nodes,
+           std::optional<Residual> residual)
     : map_(map),
       nodes_(nodes),
       end_weight_(can_chain(map.encoder, system.layout()) ? 1 / std::sqrt(map.modes()) : 0),
       pass_(map.branch),
+      residual_(std::move(residual)),
       coefficients_(map.trunk.size, map.modes() * lanes),
       z_(nodes.size(), map.modes() * lanes),
       errors_(z_),
       by_z_(z_),
       by_coefficients_(coefficients_),
-      by_outputs_(map.branch.outputs(), lanes) {
-  if (physics) residual_.emplace(system, map, nodes);
-}
+      by_outputs_(map.branch.outputs(), lanes) {}
 
 double Loss::cost() const {
   const std::size_t values = nodes_.size() * map_.modes();
@@ -51,7 +51,8 @@ double Loss::cost() const {
          (residual_ ? residual_->cost() : 0);
 }
 
-void Loss::add(const TrainingBlock& block, const Matrix& trunk, Gradient& gradient) {
+void Loss::add(const TrainingBlock& block, const Matrix& trunk, Gradient& gradient,
+               const Extra& extra) {
   std::ranges::copy(block.features.all(), pass_.inputs());
   pass_.forward();
   apply(map_.mixing, pass_.outputs(), coefficients_[0]);
@@ -74,6 +75,7 @@ void Loss::add(const TrainingBlock& block, const Matrix& trunk, Gradient& gradie
 
   if (map_.trunk.network) add_trunk_gradient(gradient.trunk);
   multiply(trunk.transposed(), by_z_, by_coefficients_);
+  if (extra) extra(coefficients_, by_coefficients_);
   apply_transposed(map_.mixing, by_coefficients_[0], by_outputs_[0]);
   pass_.backward(by_outputs_[0], gradient.layers);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "residual.hpp"
@@ -23,11 +24,19 @@ struct Gradient {
 /// One per thread.
 class Loss {
  public:
+  /// Adds a further loss's gradient by the trunk's coefficients, both as [function][mode * lanes +
+  /// lane].
+  using Extra = std::function<void(const Matrix& coefficients, Matrix& gradient)>;
+
   /// The map and the nodes must outlive it.
-  Loss(const System& system, const FlowMap& map, const Collocation& nodes, bool physics);
+  Loss(const System& system, const FlowMap& map, const Collocation& nodes,
+       std::optional<Residual> residual);
 
   /// `trunk` is the trunk's values at the nodes.
-  void add(const TrainingBlock& block, const Matrix& trunk, Gradient& gradient);
+  void add(const TrainingBlock& block, const Matrix& trunk, Gradient& gradient,
+           const Extra& extra = {});
+
+  [[nodiscard]] const Residual& residual() const { return *residual_; }
 
   /// Of add(), for one case, in the unit of cost.hpp.
   [[nodiscard]] double cost() const;

@@ -2,9 +2,19 @@
 
 #include <odegraft/surrogate/train.hpp>
 
+#include <cmath>
+
 #include "matrix.hpp"
 
 namespace odegraft {
+
+/// The share of its peak that the rate has this far through training: a short warm-up, since SOAP's
+/// first bases are poor, and then a fall to zero.
+inline double schedule(double progress) {
+  constexpr double warm_up = 0.02;
+  return progress < warm_up ? (progress + 1e-3) / warm_up
+                            : std::pow((1 - progress) / (1 - warm_up), 1.5);
+}
 
 /// Updates one weight matrix by Adam, or by SOAP (Vyas and others, 2024): Adam in the eigenbases
 /// of the running means of G G' and G' G, where G is the gradient.

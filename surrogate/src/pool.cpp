@@ -15,11 +15,8 @@ Pool::Pool(ExampleSource& source, const FlowMap& map, const Collocation& nodes, 
       nodes_(nodes),
       labels_(labels),
       physics_(physics),
-      reduction_(reduction_of(map)) {
-  for (const Encoder::Sensors& sensors : map.encoder.inputs) {
-    if (physics) input_projections_.push_back(nodes.input_projection(map.trunk.clock, sensors));
-  }
-}
+      reduction_(reduction_of(map)),
+      maker_(source.system().layout(), map, nodes, physics) {}
 
 void Pool::grow(double budget, std::size_t most) {
   constexpr std::size_t cases_at_once = 1024;
@@ -40,41 +37,48 @@ void Pool::grow(double budget, std::size_t most) {
     const std::size_t old = blocks_.size();
     blocks_.resize(old + examples.size() / lanes);
     parallel_for(blocks_.size() - old, encoders.size(), [&](std::size_t b, std::size_t thread) {
-      blocks_[old + b] = prepare(examples, std::span(starts).subspan(b * lanes, lanes), b * lanes,
-                                 encoders[thread]);
+      blocks_[old + b] = maker_.make(std::span(starts).subspan(b * lanes, lanes), encoders[thread]);
+      if (labels_) blocks_[old + b].labels = labels_of(examples, b * lanes);
     });
   }
 }
 
-TrainingBlock Pool::prepare(const Examples& examples, std::span<const Start> starts,
-                            std::size_t first, FeatureBlock& encoder) const {
-  const Layout& layout = source_.system().layout();
+Matrix Pool::labels_of(const Examples& examples, std::size_t first) const {
+  const std::size_t states = source_.system().layout().states;
+  Matrix labels(nodes_.size(), map_.modes() * lanes);
+  DoubleMatrix change(states, lanes);
+  DoubleMatrix reduced(map_.modes(), lanes);
+  for (std::size_t q = 0; q < nodes_.size(); ++q) {
+    for (std::size_t l = 0; l < lanes; ++l) {
+      for (std::size_t i = 0; i < states; ++i) change[i][l] = examples.change(first + l, q, i);
+    }
+    apply(reduction_, change[0], reduced[0]);
+    std::ranges::copy(reduced.all(), labels[q]);
+  }
+  return labels;
+}
+
+BlockMaker::BlockMaker(const Layout& layout, const FlowMap& map, const Collocation& nodes,
+                       bool physics)
+    : layout_(layout), map_(map), nodes_(nodes.size()), physics_(physics) {
+  for (const Encoder::Sensors& sensors : map.encoder.inputs) {
+    if (physics) input_projections_.push_back(nodes.input_projection(map.trunk.clock, sensors));
+  }
+}
+
+TrainingBlock BlockMaker::make(std::span<const Start> starts, FeatureBlock& encoder) const {
   TrainingBlock block{Matrix(map_.encoder.features(), lanes)};
   encoder.encode(starts, block.features[0]);
-  if (labels_) {
-    block.labels = Matrix(nodes_.size(), map_.modes() * lanes);
-    DoubleMatrix change(layout.states, lanes);
-    DoubleMatrix reduced(map_.modes(), lanes);
-    for (std::size_t q = 0; q < nodes_.size(); ++q) {
-      for (std::size_t l = 0; l < lanes; ++l) {
-        for (std::size_t i = 0; i < layout.states; ++i) {
-          change[i][l] = examples.change(first + l, q, i);
-        }
-      }
-      apply(reduction_, change[0], reduced[0]);
-      std::ranges::copy(reduced.all(), block.labels[q]);
-    }
-  }
   if (!physics_) return block;
 
-  block.start = tabulate<double>(layout.input(0), lanes,
+  block.start = tabulate<double>(layout_.input(0), lanes,
                                  [&](auto v, auto l) { return starts[l].variable(v); });
-  block.inputs = DoubleMatrix(layout.inputs * nodes_.size(), lanes);
-  for (std::size_t i = 0; i < layout.inputs; ++i) {
+  block.inputs = DoubleMatrix(layout_.inputs * nodes_, lanes);
+  for (std::size_t i = 0; i < layout_.inputs; ++i) {
     const Encoder::Sensors& sensors = map_.encoder.inputs[i];
     DoubleMatrix values = converted<double>(encoder.sensors(i));
     for (double& u : values.all()) u = sensors.centre + sensors.scale * u;
-    apply(input_projections_[i], values[0], block.inputs[i * nodes_.size()]);
+    apply(input_projections_[i], values[0], block.inputs[i * nodes_]);
   }
   return block;
 }

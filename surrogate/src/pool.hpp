@@ -14,6 +14,23 @@ struct TrainingBlock {
   DoubleMatrix start, inputs;
 };
 
+/// Prepares blocks for the equation's residual.
+class BlockMaker {
+ public:
+  /// All must outlive it. Without `physics`, blocks get their features alone.
+  BlockMaker(const Layout& layout, const FlowMap& map, const Collocation& nodes, bool physics);
+
+  /// There is a start for each lane.
+  [[nodiscard]] TrainingBlock make(std::span<const Start> starts, FeatureBlock& encoder) const;
+
+ private:
+  const Layout& layout_;
+  const FlowMap& map_;
+  std::size_t nodes_;
+  bool physics_;
+  std::vector<DoubleMatrix> input_projections_;
+};
+
 /// The cases that training draws its batches from. Preparing a case costs more than a step on it,
 /// so they are used many times, and the pool grows with the network.
 class Pool {
@@ -32,15 +49,14 @@ class Pool {
   [[nodiscard]] std::size_t size() const { return blocks_.size() * lanes; }
 
  private:
-  TrainingBlock prepare(const Examples& examples, std::span<const Start> starts, std::size_t first,
-                        FeatureBlock& encoder) const;
+  [[nodiscard]] Matrix labels_of(const Examples& examples, std::size_t first) const;
 
   ExampleSource& source_;
   const FlowMap& map_;
   const Collocation& nodes_;
   bool labels_, physics_;
   DoubleMatrix reduction_;
-  std::vector<DoubleMatrix> input_projections_;
+  BlockMaker maker_;
   std::vector<TrainingBlock> blocks_;
 };
 

@@ -10,16 +10,17 @@
 namespace odegraft {
 namespace {
 
-// w' df/ds, with the weights w as further variables.
-Tape adjoint_tape(const System& system) {
+// w' df/dx for the first `count` of the states and parameters, with the weights w as further
+// variables.
+Tape adjoint_tape(const System& system, std::size_t count) {
   const Layout& layout = system.layout();
   Graph graph = system.equations().graph;
   std::vector<NodeId> weights(layout.states);
   for (std::size_t i = 0; i < weights.size(); ++i) {
     weights[i] = graph.variable(layout.variables() + i);
   }
-  const auto products = vector_jacobian_product(graph, system.equations().rates, weights,
-                                                Layout::state(0), layout.states);
+  const auto products =
+      vector_jacobian_product(graph, system.equations().rates, weights, Layout::state(0), count);
   return {graph, products, layout.variables() + layout.states, layout.fixed()};
 }
 
@@ -34,7 +35,8 @@ double operations(const Tape& tape) {
 
 }  // namespace
 
-Residual::Residual(const System& system, const FlowMap& map, const Collocation& nodes)
+Residual::Residual(const System& system, const FlowMap& map, const Collocation& nodes,
+                   bool differentiates_start)
     : map_(map),
       nodes_(nodes),
       layout_(system.layout()),
@@ -43,10 +45,11 @@ Residual::Residual(const System& system, const FlowMap& map, const Collocation& 
                                          [&](auto i, auto j) { return -nodes.integration[i][j]; })),
       states_(nodes.size() * layout_.states, lanes),
       reduced_(map.modes(), lanes),
-      at_nodes_(nodes.size(), map.modes() * lanes) {
+      at_nodes_(nodes.size(), map.modes() * lanes),
+      by_start_(differentiates_start ? layout_.states + layout_.parameters : 0, lanes) {
   const Tape rates(system.equations().graph, system.equations().rates, layout_.variables(),
                    layout_.fixed());
-  const Tape adjoint = adjoint_tape(system);
+  const Tape adjoint = adjoint_tape(system, std::max(layout_.states, by_start_.rows()));
   rates_ = LaneEvaluator(rates);
   adjoint_ = LaneEvaluator(adjoint);
   const auto n = static_cast<double>(layout_.states);
@@ -93,12 +96,15 @@ void Residual::evaluate(const TrainingBlock& block, const Matrix& z, Matrix& res
 
 void Residual::pull_back(const TrainingBlock& block, const Matrix& weights, Matrix& gradient) {
   begin(adjoint_, block);
+  std::ranges::fill(by_start_.all(), 0);
   multiply(minus_integration_.transposed(), weights, at_nodes_);
   for (std::size_t q = 0; q < nodes_.size(); ++q) {
     std::copy_n(at_nodes_[q], at_nodes_.stride(), reduced_[0]);
     apply_transposed(reduction_, reduced_[0], adjoint_.variable(layout_.variables()));
     load(adjoint_, block, q);
     adjoint_.run();
+    for (std::size_t j = 0; j < by_start_.all().size(); ++j)
+      by_start_.all()[j] += adjoint_.result(0)[j];
     apply_transposed(map_.basis, adjoint_.result(0), reduced_[0]);
     for (std::size_t j = 0; j < gradient.stride(); ++j) {
       gradient[q][j] += weights[q][j] + static_cast<float>(reduced_[0][j]);

@@ -11,11 +11,16 @@ namespace odegraft {
 class Residual {
  public:
   /// The map and the nodes must outlive it.
-  Residual(const System& system, const FlowMap& map, const Collocation& nodes);
+  Residual(const System& system, const FlowMap& map, const Collocation& nodes,
+           bool differentiates_start = false);
 
   void evaluate(const TrainingBlock& block, const Matrix& z, Matrix& residual);
   /// After evaluate(): adds to `gradient` the gradient by z of the sum of weights * residual.
   void pull_back(const TrainingBlock& block, const Matrix& weights, Matrix& gradient);
+
+  /// After pull_back(), if it was asked for: the same gradient by the start's states and then its
+  /// parameters, as [variable][lane].
+  [[nodiscard]] const DoubleMatrix& by_start() const { return by_start_; }
 
   /// Of both, for one case, in the unit of cost.hpp.
   [[nodiscard]] double cost() const { return cost_; }
@@ -33,6 +38,7 @@ class Residual {
   double cost_ = 0;
   DoubleMatrix states_, reduced_;
   Matrix at_nodes_;
+  DoubleMatrix by_start_;
 };
 
 }  // namespace odegraft

@@ -39,7 +39,7 @@ class SurrogateSolver final : public Solver {
                       "Train one for this system.",
                       map_.model));
     }
-    if (classical_) guard_.emplace(map_, system(), rtol);
+    if (classical_) guard_.emplace(map_, system());
   }
 
   [[nodiscard]] std::string name() const override { return "deeponet"; }
@@ -143,13 +143,17 @@ class SurrogateSolver final : public Solver {
     }
     block_.begin(starts);
     const double duration = window_.offsets.back();
-    const double* errors =
-        guard_ && duration > 0 ? guard_->estimate(starts, duration, block_).data() : nullptr;
+    const double allowed = rtol_ * (problems_[first].is_step && window_.start == problems_[first].t0
+                                        ? duration / map_.window()
+                                        : 1);
+    const double* errors = guard_ && duration > 0
+                               ? guard_->estimate(starts, duration, allowed, block_).data()
+                               : nullptr;
     std::array<bool, lanes> accepted{};
     for (std::size_t l = 0; l < count; ++l) {
       if (!results_[first + l].status.ok()) continue;
       ++results_[first + l].work.windows;
-      accepted[l] = (errors == nullptr || errors[l] <= rtol_) && can_answer(first + l, starts[l]);
+      accepted[l] = (errors == nullptr || errors[l] <= allowed) && can_answer(first + l, starts[l]);
       if (!accepted[l] && guard_) rejected_.push_back(first + l);
     }
 

@@ -32,6 +32,7 @@ constexpr std::array<Round, 7> ladder{{{0, 2500, 4},
                                        {191, 480000, 16}}};
 
 constexpr double pools_share = 0.25;  // Of a round's budget, for preparing more cases.
+constexpr double least_share = 0.5;   // Of the whole budget, for descent.
 constexpr std::size_t cases_per_weight = 20;
 
 bool uses_residual(Teacher teacher) {
@@ -79,13 +80,6 @@ std::size_t least_useful_width(const FlowMap& map) {
 double peak_rate(const Network& branch, OptimizerKind optimizer) {
   if (branch.depth() == 0) return 3e-2;
   return optimizer == OptimizerKind::soap ? 3e-3 : 1e-3;
-}
-
-// A short warm-up, since SOAP's first bases are poor, and then a fall to zero.
-double schedule(double progress) {
-  constexpr double warm_up = 0.02;
-  return progress < warm_up ? (progress + 1e-3) / warm_up
-                            : std::pow((1 - progress) / (1 - warm_up), 1.5);
 }
 
 class Trainer {
@@ -189,12 +183,14 @@ class Trainer {
 
     // A round that would leave too little for a longer one takes all that is left.
     double budget = static_cast<double>(round.steps) * descent.cost();
-    const double left = options_.seconds - spent();
+    // However costly the labels were, the network gets its share.
+    const double left =
+        std::max(options_.seconds - spent(), least_share * options_.seconds - descent_cost_);
     const bool last = rung > 0 && left < 2.5 * budget;
     if (last) budget = left;
     const double before = spent();
     pool_.grow(pools_share * budget, cases_per_weight * map_.branch.weights());
-    if (last) budget -= spent() - before;
+    if (last) budget = std::max(budget - (spent() - before), (1 - 2 * pools_share) * budget);
     descend(descent, static_cast<std::size_t>(std::max(1.0, budget / descent.cost())));
 
     if (last && !ending_) ending_ = Ending::spent_budget;
@@ -205,7 +201,9 @@ class Trainer {
     const auto period = static_cast<std::size_t>(seconds_between_checks / descent.cost()) + 1;
     const double peak = peak_rate(map_.branch, options_.optimizer);
     const double start = elapsed();
-    const double deadline = grace * options_.seconds + 1;
+    const double deadline =
+        std::max(grace * options_.seconds + 1,
+                 start - descent_seconds_ + grace * least_share * options_.seconds);
     double loss = 0;
     double progress = 0;
     for (std::size_t step = 1; progress < 1 && ending_ != Ending::cancelled; ++step) {
@@ -224,6 +222,7 @@ class Trainer {
       }
       if (step % period == 0 || progress >= 1) check_progress(loss);
     }
+    descent_seconds_ += elapsed() - start;
   }
 
   void check_progress(double loss) {
@@ -258,6 +257,7 @@ class Trainer {
   FlowMap best_;
   double last_share_ = 1;
   double descent_cost_ = 0;
+  double descent_seconds_ = 0;
   std::size_t steps_ = 0;
   std::vector<TrainProgress> history_;
   std::optional<Ending> ending_;

@@ -94,7 +94,7 @@ TEST(Loss, HasTheGradientThatDifferencesGive) {
   const TrainingBlock& block = pool.pick(random);
   Matrix trunk;
   map.trunk.evaluate(nodes.times, trunk);
-  Loss loss(model.system, map, nodes, true);
+  Loss loss(model.system, map, nodes, Residual(model.system, map, nodes));
   const auto evaluate = [&] {
     Gradient gradient(map, nodes.size());
     gradient.clear();

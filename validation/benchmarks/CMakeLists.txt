@@ -6,3 +6,7 @@ target_include_directories(speed PRIVATE . ${PROJECT_SOURCE_DIR}/surrogate/src)
 
 odegraft_program(guard SOURCES guard.cpp LINK odegraft::plugin odegraft::validation fmt::fmt)
 target_include_directories(guard PRIVATE ${PROJECT_SOURCE_DIR}/surrogate/tests)
+
+foreach(name fits sampling)
+  odegraft_program(${name} SOURCES ${name}.cpp LINK odegraft::inverse odegraft::plugin fmt::fmt)
+endforeach()

@@ -5,6 +5,8 @@
 
 #include <odegraft/hosts/dealii.hpp>
 
+#include <deal.II/dofs/dof_renumbering.h>
+#include <deal.II/fe/fe_system.h>
 #include <deal.II/lac/la_parallel_vector.h>
 
 #include <cstdio>
@@ -101,6 +103,32 @@ Vector distributed(const Diffusion& diffusion, const std::string& backend) {
   return whole(y);
 }
 
+// The pointwise stepper on one vector of an FESystem, in each numbering: a' = 1 and b' = 2, from
+// zero.
+bool steps_a_system(const Square& square) {
+  odegraft::DealiiPointStepper stepper(
+      {{"a", "b"}, {}, [](double, const double*, const double*, double* f) {
+         f[0] = 1;
+         f[1] = 2;
+       }});
+  const auto is_right = [&](unsigned int degree, bool renumbered) {
+    dealii::DoFHandler<2> dofs(square.mesh);
+    dofs.distribute_dofs(dealii::FESystem<2>(dealii::FE_Q<2>(degree), 2));
+    if (renumbered) dealii::DoFRenumbering::component_wise(dofs);
+    Vector y(dofs.n_dofs());
+    if (stepper.advance(y, dofs, 0, 1).failed > 0) return false;
+    const dealii::IndexSet second = dealii::DoFTools::extract_dofs(dofs, std::vector{false, true});
+    return std::all_of(second.begin(), second.end(),
+                       [&](auto i) { return std::abs(y[i] - 2) < 1e-9; });
+  };
+  try {
+    is_right(3, false);
+    return false;
+  } catch (const odegraft::InputError&) {
+    return is_right(2, false) && is_right(3, true);
+  }
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -123,7 +151,7 @@ int main(int argc, char** argv) try {
     if (alone) std::printf(", and %.1e with a surrogate", neural);
     std::printf("\n");
   }
-  return classical < 2e-5 && neural < 1e-3 ? 0 : 1;
+  return classical < 2e-5 && neural < 1e-3 && steps_a_system(diffusion.square) ? 0 : 1;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 2;

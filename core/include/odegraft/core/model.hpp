@@ -1,5 +1,6 @@
 #pragma once
 
+#include <odegraft/core/calibration.hpp>
 #include <odegraft/core/domain.hpp>
 #include <odegraft/core/system.hpp>
 
@@ -11,36 +12,12 @@
 
 namespace odegraft {
 
-/// A parameter to estimate, starting from its value in the case.
-struct FreeParameter {
-  std::size_t index = 0;
-  double min = -infinity;
-  double max = infinity;
-  bool log_scale = false;  ///< For a positive parameter whose order of magnitude is unknown.
-};
-
-/// How an observable is measured.
-struct Noise {
-  std::optional<double> sigma;  ///< The standard deviation, if known.
-  bool log_scale = false;       ///< Errors are relative: residuals are differences of logarithms.
-};
-
-/// What a fit learned besides the values: the [calibration] table of a fitted model.
-struct Calibration {
-  struct Residuals {
-    std::string observable;
-    double sigma = 0;        ///< Their standard deviation, of logarithms where noise is "log".
-    double correlation = 0;  ///< Between one sample and the next.
-  };
-  std::vector<std::string> parameters;
-  std::vector<double> covariance;  ///< [parameter][parameter]; NaN where undetermined.
-  std::vector<Residuals> residuals;
-};
-
 /// The contents of a model file.
 struct Model {
   System system;
-  std::vector<FreeParameter> free_parameters;
+  std::vector<FreeParameter> free_parameters;  ///< Those marked `fit = true`.
+  /// Those that are not, but have bounds, a scale or a prior in case they are to be fitted.
+  std::vector<FreeParameter> fixed_parameters;
   std::vector<Noise> noise;  ///< One per observable.
   std::optional<Domain> domain;
   std::optional<Calibration> calibration;

@@ -35,6 +35,8 @@ struct Problem {
   /// Whether the caller's batch is large enough for SIMD lanes. Choosing a method by this, not by
   /// the size of one thread's share, keeps results independent of the number of threads.
   bool batched = false;
+  /// Whether it is one of a host's many steps, whose errors add up however short each is.
+  bool is_step = false;
 
   /// The column of the first coefficient of wanted->inputs[k].
   [[nodiscard]] std::size_t input_column(std::size_t k) const {

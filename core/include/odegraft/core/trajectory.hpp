@@ -13,6 +13,7 @@ enum class Outcome : std::uint8_t {
   step_too_small,  ///< The solution blows up, or the tolerance cannot be met.
   too_much_work,   ///< The limit on steps or on switches was reached.
   outside_domain,  ///< An unguarded surrogate has no answer for this case.
+  not_reached,     ///< An exception ended the call before this point had moved.
 };
 
 struct Status {

@@ -4,6 +4,8 @@
 #include <odegraft/hosts/point_stepper.hpp>
 
 #include <deal.II/base/time_stepping.h>
+#include <deal.II/dofs/dof_accessor.h>
+#include <deal.II/dofs/dof_handler.h>
 #include <deal.II/lac/block_vector_base.h>
 #include <deal.II/lac/vector.h>
 #ifdef DEAL_II_WITH_MPI
@@ -67,6 +69,39 @@ std::unique_ptr<Processes> processes_of([[maybe_unused]] const Vector& vector) {
 #endif
   }
   return std::make_unique<Processes>();
+}
+
+template <int dim, int spacedim>
+Ordering ordering_of(const dealii::DoFHandler<dim, spacedim>& dofs, std::size_t states) {
+  const auto& element = dofs.get_fe();
+  if (element.n_components() != states || element.n_base_elements() != 1 ||
+      !element.has_support_points()) {
+    throw InputError("The element must be " + std::to_string(states) +
+                     " copies of one with support points, such as FE_Q.");
+  }
+  const dealii::IndexSet& owned = dofs.locally_owned_dofs();
+  std::vector<dealii::types::global_dof_index> indices(element.n_dofs_per_cell());
+  bool by_point = true;
+  bool by_component = true;
+  for (const auto& cell : dofs.active_cell_iterators()) {
+    if (!cell->is_locally_owned()) continue;
+    cell->get_dof_indices(indices);
+    for (unsigned int i = 0; i < indices.size(); ++i) {
+      if (!owned.is_element(indices[i])) continue;
+      const auto [component, point] = element.system_to_component_index(i);
+      const std::size_t first =
+          owned.index_within_set(indices[element.component_to_system_index(0, point)]);
+      const std::size_t own = owned.index_within_set(indices[i]);
+      by_point = by_point && first % states == 0 && own == first + component;
+      by_component = by_component && own == first + component * (owned.n_elements() / states);
+    }
+  }
+  if (!by_point && !by_component) {
+    throw InputError(
+        "The unknowns are numbered neither by point nor by component. Call "
+        "DoFRenumbering::component_wise.");
+  }
+  return by_point ? Ordering::point_major : Ordering::component_major;
 }
 
 }  // namespace detail
@@ -197,16 +232,22 @@ class DealiiPointStepper : public PointStepper {
   using PointStepper::bind;
   using PointStepper::PointStepper;
 
-  /// Gives a parameter or an input a value at each point. Bind it again after a reinit().
-  template <class VectorType>
+  /// Gives a parameter or an input a value at each point. `values` must outlive the steps.
+  template <class VectorType, class = typename VectorType::value_type>
   void bind(const std::string& name, const VectorType& values) {
-    bind(name, values.begin(), detail::owned_size(values));
+    bind(name, [&values] { return std::pair(&*values.begin(), detail::owned_size(values)); });
   }
-  template <class VectorType>
+  template <class VectorType, class = typename VectorType::value_type>
   void bind(const std::string& name, const VectorType&& values) = delete;
 
-  /// An FESystem of equal FE_Q elements is component-major after DoFRenumbering::component_wise. It
-  /// is point-major as numbered up to degree 2, or after DoFRenumbering::support_point_wise.
+  /// A vector of an FESystem with one equal element for each state. Its numbering is checked.
+  template <class VectorType, int dim, int spacedim>
+  [[nodiscard]] AdvanceSummary advance(VectorType& y, const dealii::DoFHandler<dim, spacedim>& dofs,
+                                       double t, double dt) {
+    return advance(y, detail::ordering_of(dofs, states().size()), t, dt);
+  }
+
+  /// A vector whose ordering the host vouches for, as one of values at quadrature points.
   template <class VectorType>
   [[nodiscard]] AdvanceSummary advance(VectorType& y, Ordering ordering, double t, double dt) {
     AdvanceSummary summary = advance(y.begin(), detail::owned_size(y), ordering, t, dt);
@@ -226,7 +267,7 @@ class DealiiPointStepper : public PointStepper {
       throw InputError("The vector needs " + std::to_string(states().size()) +
                        " blocks of one size, one for each state.");
     }
-    AdvanceSummary summary = advance(columns_.data(), 0, count, t, dt);
+    AdvanceSummary summary = advance(columns_.data(), count, t, dt);
     detail::refresh_ghosts(y);
     return summary;
   }

@@ -10,7 +10,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
+
 #include <type_traits>
 
 namespace odegraft {
@@ -41,8 +41,11 @@ class MfemStepper : public mfem::ODESolver {
 #endif
 
   /// Preconditions implicit steps with the operator's ImplicitSolve(), which must then accept a
-  /// different step at every call. MFEM aborts if the operator has none. Call it before Init().
-  void UseImplicitSolve() { implicit_ = true; }
+  /// different step at every call. MFEM aborts if the operator has none.
+  void UseImplicitSolve() {
+    implicit_ = true;
+    if (f != nullptr) Init(*f);
+  }
 
   /// See GlobalStepper::use_sources(). The operator's Mult() must read `values` at every call.
   void UseSources(double* values, std::size_t count) { stepper_.use_sources(values, count); }
@@ -128,21 +131,14 @@ class MfemPointStepper : public PointStepper {
 
   /// Gives a parameter or an input a value at each point. `values` must outlive the steps.
   void Bind(const std::string& name, const mfem::Vector& values) {
-    bind(name, values.HostRead(), static_cast<std::size_t>(values.Size()));
-    bound_[name] = &values;
+    bind(name, [&values] {
+      return std::pair(values.HostRead(), static_cast<std::size_t>(values.Size()));
+    });
   }
   void Bind(const std::string& name, const mfem::Vector&& values) = delete;
-  void set(const std::string& name, double value) {
-    PointStepper::set(name, value);
-    bound_.erase(name);
-  }
 
   [[nodiscard]] AdvanceSummary Step(mfem::Vector& x, mfem::Ordering::Type ordering, double t,
                                     double dt) {
-    // A bound vector may have been resized, or changed on a device.
-    for (const auto& [name, values] : bound_) {
-      bind(name, values->HostRead(), static_cast<std::size_t>(values->Size()));
-    }
     return advance(
         x.HostReadWrite(), static_cast<std::size_t>(x.Size()),
         ordering == mfem::Ordering::byVDIM ? Ordering::point_major : Ordering::component_major, t,
@@ -178,8 +174,6 @@ class MfemPointStepper : public PointStepper {
                        " states.");
     }
   }
-
-  std::map<std::string, const mfem::Vector*> bound_;
 };
 
 }  // namespace odegraft

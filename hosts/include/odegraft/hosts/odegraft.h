@@ -20,7 +20,7 @@ typedef enum odegraft_status {
   ODEGRAFT_OK = 0,
   ODEGRAFT_FAILED = 1,    /* A numerical failure, such as a blow-up. */
   ODEGRAFT_BAD_INPUT = 2, /* A mistake in an argument or a file. */
-  ODEGRAFT_ERROR = 3      /* Anything else: no memory, a full disk, or the rates gave up. */
+  ODEGRAFT_ERROR = 3      /* Anything else, such as no memory or a full disk. */
 } odegraft_status;
 
 /* The calling thread's last failure, or the report of odegraft_train(). It lasts until the next. */
@@ -28,14 +28,17 @@ const char* odegraft_message(void);
 
 /* A field that is 0 takes its default, and so do all for a null pointer. */
 typedef struct odegraft_options {
-  double rtol;      /* 1e-6 per internal step; for a surrogate, 1e-3 per window. */
-  double atol;      /* It follows the size of the states. */
+  double rtol; /* 1e-6 per internal step; for a surrogate, 1e-3 per window. */
+  double atol; /* It follows the size of the states. */
+  double
+      longest_gap;  /* The briefest pulse in the rate function to notice: an eighth of the step. */
   size_t max_steps; /* From one time to the next: a million. */
   size_t threads;   /* One per core. A host that calls from its own threads sets 1. */
 } odegraft_options;
 
-/* Writes the rates and returns 0, or gives up the whole call by returning anything else. Unless
- * `threads` is 1, several threads call it at once. */
+/* Writes the rates and returns 0, or anything else if it cannot at this state: the solver then
+ * tries a shorter step, or fails that point. Unless `threads` is 1, several threads call it at
+ * once. */
 typedef int (*odegraft_rates)(double t, const double* states, const double* parameters,
                               double* rates, void* user);
 

@@ -21,6 +21,9 @@ struct StepOptions {
   std::optional<double> atol;
   /// The most internal steps in one of the host's.
   std::optional<std::size_t> max_steps;
+  /// The briefest pulse in the host's function that must not be missed. Unset, it is an eighth of
+  /// the step.
+  std::optional<double> longest_gap;
   /// For the points of one call, and for training; 0 is one per core. A host that calls from its
   /// own threads, or has a process on every core, sets 1.
   std::size_t threads = 0;

@@ -55,6 +55,9 @@ class PointStepper {
   /// read at every step, and are held constant over it.
   void bind(const std::string& name, const double* values, std::size_t count,
             std::size_t stride = 1);
+  /// The same for an array that may move: `find` is asked at every step for its start and its
+  /// length.
+  void bind(const std::string& name, std::function<std::pair<const double*, std::size_t>()> find);
   /// Only points whose entry is not 0 will be advanced. It stays the caller's; null ends it.
   void set_mask(const std::uint8_t* mask, std::size_t count);
 
@@ -63,11 +66,14 @@ class PointStepper {
   /// state, and the others finish. After the first steps, one that succeeds allocates nothing.
   [[nodiscard]] AdvanceSummary advance(const Strided<double>* states, std::size_t first,
                                        std::size_t count, double t, double dt);
+  /// The same for all `count` points, which is how many values each bound array must have.
+  [[nodiscard]] AdvanceSummary advance(const Strided<double>* states, std::size_t count, double t,
+                                       double dt);
   /// The same for all the points in one array of `size` numbers.
   [[nodiscard]] AdvanceSummary advance(double* values, std::size_t size, Ordering ordering,
                                        double t, double dt);
 
-  /// One for each point of the last call.
+  /// One for each point of the last call, even if an exception ended it.
   [[nodiscard]] const std::vector<Outcome>& outcomes() const;
 
   /// Trains a surrogate for steps of up to `window`, writes it to `file`, and returns a report.

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <odegraft/core/experiment.hpp>
 #include <odegraft/core/model.hpp>
 #include <odegraft/core/solver.hpp>
 

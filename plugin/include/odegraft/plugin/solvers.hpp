@@ -23,9 +23,10 @@ struct SolverSettings {
 
   /// Unset: 1e-8 per step for a classical solver, and 1e-3 per window for a surrogate.
   std::optional<double> rtol;
-  /// These three are the classical solver's, as in ClassicalOptions; a guard's has them too.
+  /// These four are the classical solver's, as in ClassicalOptions; a guard's has them too.
   std::optional<double> atol;
   std::optional<std::size_t> max_steps;
+  std::optional<double> longest_gap;
   std::optional<double> fixed_step;
 
   std::size_t threads = 0;  ///< For batches; 0 is one per core.
@@ -41,5 +42,13 @@ using SolverFactory = std::function<std::unique_ptr<Solver>(const System&, const
 void register_solver(const std::string& name, SolverFactory factory);
 
 std::unique_ptr<Solver> make_solver(const System& system, const SolverSettings& settings = {});
+
+/// For optimisers, which need smooth answers and so cannot use a guard. The main solver gives the
+/// answer, at an rtol of 1e-10 by default. The looser scout and the bare surrogate, where there are
+/// any, get near it faster. With a surrogate and no guard, that is the main solver.
+struct SearchSolvers {
+  std::unique_ptr<Solver> main, scout, surrogate;
+};
+SearchSolvers make_search_solvers(const System& system, const SolverSettings& settings = {});
 
 }  // namespace odegraft

@@ -43,6 +43,10 @@ struct ClassicalOptions {
   /// hopeless cases sooner.
   std::size_t max_steps = 1'000'000;
 
+  /// The rates are looked at this often or more, so that a pulse this long cannot be missed. Unset,
+  /// it is an eighth of the solve for an opaque system; formulas show where their pulses are.
+  std::optional<double> longest_gap;
+
   /// Odeint's steppers only: take steps of this size, with no error control.
   std::optional<double> fixed_step;
 

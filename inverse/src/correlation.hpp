@@ -1,0 +1,34 @@
+#pragma once
+
+#include <Eigen/Core>
+
+#include <optional>
+#include <vector>
+
+namespace odegraft {
+
+/// One observable's residuals after a fit, series after series.
+struct ResidualSeries {
+  Eigen::VectorXd residuals;
+  /// Their rows of an orthonormal basis of all that the parameters can change in the fit's
+  /// residuals.
+  Eigen::MatrixXd basis;
+  std::vector<bool> follows;  ///< Whether each is the next in time after the one before it.
+};
+
+/// Noise in which neighbours have a correlation rho, those two apart rho², and so on.
+struct Correlation {
+  double rho = 0;
+  /// The covariance that it gives the estimate, in the basis. It is scaled so that Student's
+  /// quantile for the fit's degrees of freedom also covers the doubt about rho and about the
+  /// noise's size.
+  Eigen::MatrixXd covariance;
+};
+
+/// Unset unless the residuals are likelier correlated than not.
+///
+/// A fit absorbs the slow part of its noise, which is the part that matters, so the residuals' own
+/// correlation is too low. Restricted maximum likelihood allows for that.
+std::optional<Correlation> find_correlation(const ResidualSeries& series, double quantile);
+
+}  // namespace odegraft

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <odegraft/inverse/fit.hpp>
+
+#include <Eigen/Core>
+
+namespace odegraft {
+
+/// Summarises one quantity's draws, which have a column for each chain. R-hat and the effective
+/// number are those of split chains of normalised ranks (Vehtari, Gelman, Simpson, Carpenter and
+/// Bürkner, 2021).
+Posterior::Marginal summarize(const Eigen::MatrixXd& draws);
+
+}  // namespace odegraft

@@ -1,0 +1,55 @@
+#include "doubt.hpp"
+
+#include <map>
+
+namespace odegraft {
+
+using Eigen::Index;
+
+Doubt::Doubt(const Calibration& calibration, const Experiment& experiment, const System& system) {
+  // Where each quantity is listed: once if it is shared, else for each experiment. States come
+  // first.
+  std::map<std::pair<bool, std::size_t>, std::vector<std::size_t>> listings;
+  for (std::size_t k = 0; k < calibration.quantities.size(); ++k) {
+    const FreeParameter free = FreeParameter::named(system, calibration.quantities[k].name);
+    if (!free.is_set_by(experiment)) listings[{!free.is_state, free.index}].push_back(k);
+  }
+  const Index count = std::ssize(listings);
+  errors.setZero(count, std::ssize(calibration.errors) + count);
+  undetermined.setZero(count, std::ssize(calibration.undetermined));
+  Index row = 0;
+  for (const auto& [key, places] : listings) {
+    (key.first ? wanted.parameters : wanted.states).push_back(key.second);
+    const auto own = std::ranges::find_if(places, [&](std::size_t k) {
+      return calibration.quantities[k].experiment.empty() ||
+             calibration.quantities[k].experiment == experiment.name;
+    });
+    if (own != places.end()) {
+      for (Index j = 0; j < std::ssize(calibration.errors); ++j)
+        errors(row, count + j) = calibration.errors[j].at(*own);
+      for (Index j = 0; j < undetermined.cols(); ++j)
+        undetermined(row, j) = calibration.undetermined[j].at(*own);
+    } else {
+      const Eigen::ArrayXd values = Eigen::ArrayXd::NullaryExpr(
+          std::ssize(places), [&](Index i) { return calibration.quantities[places[i]].value; });
+      const auto n = static_cast<double>(places.size());
+      errors(row, row) = std::sqrt((values - values.mean()).square().sum() / (n - 1) * (1 + 1 / n));
+    }
+    ++row;
+  }
+}
+
+Eigen::ArrayXd Doubt::deviations(const Eigen::MatrixXd& gradients) const {
+  constexpr double cancellation =
+      1e-4;  // Of its terms, which an invisible move achieves and others do not.
+  Eigen::ArrayXd result = (gradients * errors).rowwise().norm();
+  for (const auto& move : undetermined.colwise()) {
+    const double size = (gradients.cwiseAbs() * move.cwiseAbs())
+                            .unaryExpr([](double x) { return std::isnan(x) ? 0 : x; })
+                            .maxCoeff();
+    result = ((gradients * move).array().abs() > cancellation * size).select(not_a_number, result);
+  }
+  return result;
+}
+
+}  // namespace odegraft

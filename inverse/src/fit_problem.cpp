@@ -1,0 +1,161 @@
+#include "fit_problem.hpp"
+
+#include <odegraft/core/error.hpp>
+#include <odegraft/inverse/fit.hpp>
+
+#include <fmt/format.h>
+
+namespace odegraft {
+namespace {
+
+void check(std::span<const FreeParameter> free, const System& system) {
+  if (free.empty()) {
+    throw InputError(
+        "No parameter is to be fitted. Mark some, as in k = { value = 1, fit = true }.");
+  }
+  for (const FreeParameter& x : free) {
+    if (x.index >= (x.is_state ? system.layout().states : system.layout().parameters)) {
+      throw InputError(fmt::format("The system has no {} number {} to fit.",
+                                   x.is_state ? "state" : "parameter", x.index));
+    }
+    if (x.prior && !(x.prior->deviation > 0 && std::isfinite(x.prior->centre) &&
+                     (x.prior->centre > 0 || !x.log_scale))) {
+      throw InputError(fmt::format(
+          "The prior of '{}' needs a positive deviation, and on a log scale a positive centre.",
+          x.name(system)));
+    }
+  }
+}
+
+double starting_value(const System& system, const Experiment& experiment,
+                      const FreeParameter& free) {
+  const double value = free.value_in(experiment.conditions, system);
+  if (!(value >= free.min && value <= free.max && free.min < free.max) ||
+      (free.log_scale && value <= 0)) {
+    throw InputError(fmt::format("'{}' starts at {}. Start it within its bounds, {} and {}{}.",
+                                 free.name(system), value, free.min, free.max,
+                                 free.log_scale ? ", and above 0" : ""));
+  }
+  return value;
+}
+
+void append(Eigen::VectorXd& vector, double value) {
+  vector.conservativeResize(vector.size() + 1);
+  vector[vector.size() - 1] = value;
+}
+
+}  // namespace
+
+FitProblem::FitProblem(const System& equations, std::span<const Experiment> experiments,
+                       std::span<const FreeParameter> free, std::span<const Noise> noise_models,
+                       bool is_robust)
+    : system(&equations), noise(noise_models.begin(), noise_models.end()), robust(is_robust) {
+  check(free, equations);
+  if (experiments.empty()) throw InputError("There are no experiments to fit. Give some.");
+  for (const Experiment& experiment : experiments) {
+    Run run{&experiment, measurements_of(experiment, equations, noise)};
+    if (!run.measurements.empty()) runs.push_back(std::move(run));
+  }
+  if (runs.empty()) experiments[0].reject("There are no measurements to fit. Fill some in.");
+  noise.resize(equations.layout().states + equations.layout().outputs);
+
+  for (const FreeParameter& x : free) {
+    const Eigen::Index before = size();
+    for (std::size_t r = 0; r < runs.size() && (x.per_experiment || size() == before); ++r) {
+      if (!x.is_set_by(*runs[r].experiment)) add_variable(x, r);
+    }
+    if (size() > before) continue;
+    throw InputError(
+        fmt::format("'{}' is to be fitted, but a column sets it in every experiment. Remove the "
+                    "column, or its fit = true.",
+                    x.name(equations)));
+  }
+  form_groups();
+  reweighs = robust || !pulls.empty() || std::ranges::any_of(groups, [&](const Group& x) {
+               return noise[x.observables[0]].estimated;
+             });
+}
+
+// It starts from its value in `run`, and belongs to that one alone if it is per experiment.
+void FitProblem::add_variable(const FreeParameter& free, std::optional<std::size_t> run) {
+  if (variables.size() == most_fitted_values) {
+    throw InputError(
+        fmt::format("A fit takes at most {} unknown values. Share more parameters, or fit the "
+                    "experiments in groups.",
+                    most_fitted_values));
+  }
+  const double value = starting_value(*system, *runs[*run].experiment, free);
+  // A power of two, so that bounds survive the scaling exactly.
+  const Unknown unknown{value != 0 ? std::exp2(std::ilogb(value)) : 1, free.log_scale};
+  if (!free.per_experiment || runs.size() == 1) run.reset();
+  for (std::size_t r = run.value_or(0); r <= run.value_or(runs.size() - 1); ++r) {
+    if (free.is_set_by(*runs[r].experiment)) continue;
+    runs[r].plan.add(free, unknown);
+    runs[r].plan.block_sizes.push_back(1);
+    runs[r].variables.push_back(size());
+  }
+  if (free.prior) {
+    pulls.push_back({size(), unknown.variable(free.prior->centre),
+                     free.prior->deviation / (free.log_scale ? 1 : unknown.scale)});
+  }
+  variables.push_back({free, unknown, run});
+  append(start, unknown.variable(value));
+  append(lower, unknown.variable(free.min));
+  append(upper, unknown.variable(free.max));
+}
+
+// Observables that neither state a sigma nor estimate their own share a group.
+void FitProblem::form_groups() {
+  const auto is_common = [&](std::size_t i) { return !noise[i].sigma && !noise[i].estimated; };
+  for (const Run& run : runs) {
+    for (const Measurement& x : run.measurements) {
+      auto group = std::ranges::find_if(groups, [&](const Group& g) {
+        return g.observables[0] == x.observable ||
+               (is_common(g.observables[0]) && is_common(x.observable));
+      });
+      if (group == groups.end())
+        group =
+            groups.insert(group, {{}, noise[x.observable].sigma && !noise[x.observable].estimated});
+      if (std::ranges::count(group->observables, x.observable) == 0)
+        group->observables.push_back(x.observable);
+      group->rows.push_back(std::ssize(observables));
+      group->signal += x.signal();
+      observables.push_back(x.observable);
+    }
+  }
+}
+
+void FitProblem::Run::assign(const Eigen::VectorXd& z, Case& problem, std::size_t states) const {
+  std::vector<double> values(variables.size());
+  for (std::size_t k = 0; k < values.size(); ++k)
+    values[k] = plan.unknowns[k](z[variables[plan.variables[k]]]);
+  plan.assign(values, problem, states);
+}
+
+double FitProblem::value(Eigen::Index i, double z) const {
+  const Variable& x = variables[i];
+  if (z <= lower[i] || z >= upper[i])
+    return z <= lower[i] ? std::max(x.free.min, x.free.log_scale ? 0 : -infinity) : x.free.max;
+  return std::clamp(x.unknown(z), x.free.min, x.free.max);
+}
+
+Calibration::Quantity FitProblem::quantity(Eigen::Index i, double z) const {
+  const Variable& x = variables[i];
+  std::string experiment = x.run ? runs[*x.run].experiment->name : "";
+  if (x.run && experiment.empty()) experiment = std::to_string(*x.run + 1);
+  return {x.free.name(*system), experiment, value(i, z)};
+}
+
+bool FitProblem::has_shared() const {
+  return std::ranges::any_of(variables, [](const Variable& x) { return !x.run; });
+}
+
+double FitProblem::rss(const Eigen::VectorXd& residuals, const Likelihood& likelihood) const {
+  double sum = 0;
+  for (std::size_t i = 0; i < observables.size(); ++i) {
+    sum += std::pow(likelihood.plain(residuals[static_cast<Eigen::Index>(i)], observables[i]), 2);
+  }
+  return sum;
+}
+
+}  // namespace odegraft

@@ -1,0 +1,75 @@
+#pragma once
+
+#include "misfit.hpp"
+
+namespace odegraft {
+
+/// A fit's data and variables, whichever solver works on it. Its residuals are those of each run in
+/// turn, and then one for each prior.
+struct FitProblem {
+  /// The system and the experiments must outlive it.
+  FitProblem(const System& equations, std::span<const Experiment> experiments,
+             std::span<const FreeParameter> free, std::span<const Noise> noise_models,
+             bool is_robust);
+
+  /// An experiment that measures something.
+  struct Run {
+    const Experiment* experiment;
+    std::vector<Measurement> measurements;
+    Misfit::Plan plan;                    ///< With a block for each of
+    std::vector<Eigen::Index> variables;  ///< these.
+
+    /// Sets the run's quantities in a copy of its conditions.
+    void assign(const Eigen::VectorXd& z, Case& problem, std::size_t states) const;
+  };
+
+  struct Variable {
+    FreeParameter free;
+    Unknown unknown;
+    std::optional<std::size_t> run;  ///< Unset if all share it.
+  };
+
+  /// A prior on one variable.
+  struct Pull {
+    Eigen::Index variable;
+    double centre, deviation;
+
+    template <class T>
+    T operator()(const T& z) const {
+      return (z - centre) / deviation;
+    }
+  };
+
+  /// Measurements whose noise has one scale.
+  struct Group {
+    std::vector<std::size_t> observables;
+    bool stated = false;
+    std::vector<Eigen::Index> rows;
+    double signal = 0;
+  };
+
+  [[nodiscard]] Eigen::Index size() const { return start.size(); }
+  [[nodiscard]] double value(Eigen::Index i, double z) const;
+  [[nodiscard]] Calibration::Quantity quantity(Eigen::Index i, double z) const;
+  [[nodiscard]] bool has_shared() const;
+  /// The sum of the squares of plain residuals, without the priors'.
+  [[nodiscard]] double rss(const Eigen::VectorXd& residuals, const Likelihood& likelihood) const;
+
+  const System* system;
+  std::vector<Noise> noise;
+  bool robust;
+  std::vector<Run> runs;
+  std::vector<Variable> variables;
+  Eigen::VectorXd start, lower, upper;  ///< In the optimiser's variables.
+  std::vector<Pull> pulls;
+  std::vector<Group> groups;
+  std::vector<std::size_t> observables;  ///< Of each measurement.
+  /// Whether the noise's scales matter to the optimum, and so are estimated along with it.
+  bool reweighs = false;
+
+ private:
+  void add_variable(const FreeParameter& free, std::optional<std::size_t> run);
+  void form_groups();
+};
+
+}  // namespace odegraft

@@ -1,0 +1,219 @@
+#include "profile.hpp"
+
+#include <odegraft/core/parallel.hpp>
+#include <odegraft/core/spread.hpp>
+
+#include <fmt/format.h>
+
+namespace odegraft {
+namespace {
+
+using Eigen::Index;
+
+struct End {
+  Index variable;
+  double direction;            // 1 or -1
+  double distance = infinity;  // From the optimum; infinite if the end is open.
+  std::vector<Estimate::ProfilePoint> points;
+  std::vector<double> better;  // A better point than the optimum, if one turned up.
+};
+
+// Follows one variable's profile outwards, in terms of the root of its height, which is nearly
+// straight.
+class Walk {
+ public:
+  Walk(LocalFit& local, const FitProblem& problem, const Optimum& optimum, double threshold,
+       End& end)
+      : local_(local),
+        problem_(problem),
+        optimum_(optimum),
+        threshold_(threshold),
+        end_(end),
+        i_(end.variable) {
+    constexpr std::size_t iterations = 40;
+    constexpr double precision = 0.02;
+    effort_ = {iterations, 1e-3 * threshold / optimum.squares, precision * threshold};
+    effort_.likelihood = &optimum.likelihood;
+    // Experiments that share nothing do not feel each other.
+    for (const FitProblem::Variable& x : problem.variables) {
+      effort_.fixed.push_back(!problem.has_shared() && x.run != problem.variables[i_].run);
+    }
+    effort_.fixed[i_] = true;
+  }
+
+  // `guess` is the move that the linearisation expects to reach the end, or 0 from a bound.
+  void run(const Eigen::VectorXd& guess) {
+    constexpr int most_points = 40;
+    constexpr double tolerance = 0.02;
+    const bool logarithm = problem_.variables[i_].unknown.log_scale;
+    const double size =
+        logarithm ? 1 : std::max(std::abs(optimum_.z[i_]), 1e-3 * first_distance(guess));
+    const double room = std::min(
+        std::abs((end_.direction > 0 ? problem_.upper : problem_.lower)[i_] - optimum_.z[i_]),
+        logarithm ? 35 : 1e6 * std::max(size, first_distance(guess)));
+    inner_ = {0, 0, optimum_.z};
+    slope_ = guess[i_] > 0 ? Eigen::VectorXd(end_.direction * guess / guess[i_])
+                           : Eigen::VectorXd::Zero(guess.size());
+    double distance =
+        std::min({first_distance(guess), room, optimum_.z[i_] == 0 ? infinity : 2 * size});
+    for (int count = 0; count < most_points && inner_.distance < room && end_.better.empty();
+         ++count) {
+      const Point before = inner_;
+      const Point point = visit(distance);
+      if (std::abs(point.root - 1) < tolerance) {
+        const double rise = point.root - before.root;
+        end_.distance = std::min(room, rise > 5 * tolerance ? crossing(before, point) : distance);
+        return;
+      }
+      if (!outer_) {
+        const double leap = logarithm ? distance + std::max(2.0, distance / 2) : 5 * distance;
+        distance =
+            std::min({room, leap, point.root > before.root ? crossing(before, point) : infinity});
+        continue;
+      }
+      const double gap = outer_->distance - inner_.distance;
+      // A descent from afar may have ended in a poorer valley, so the outer point is tried again
+      // from near by.
+      if (gap < 0.02 * outer_->distance) {
+        distance = outer_->distance;
+        outer_.reset();
+        if (visit(distance).root > 1) break;
+        distance = std::min(room, 1.5 * distance);
+        continue;
+      }
+      distance = std::clamp(
+          std::isfinite(outer_->root) ? crossing(inner_, *outer_) : inner_.distance + gap / 2,
+          inner_.distance + gap * (count < 3 ? 0.02 : 0.2),
+          outer_->distance - gap * (count < 3 ? 0.02 : 0.2));
+    }
+    if (outer_) end_.distance = outer_->distance;
+  }
+
+ private:
+  struct Point {
+    double distance, root;
+    Eigen::VectorXd z;
+  };
+
+  static double crossing(const Point& a, const Point& b) {
+    return a.distance + (1 - a.root) / (b.root - a.root) * (b.distance - a.distance);
+  }
+
+  // From a bound, with the others held: 2 |g| d + |column|² d² = threshold.
+  [[nodiscard]] double first_distance(const Eigen::VectorXd& guess) const {
+    if (guess[i_] > 0) return guess[i_];
+    const auto column = optimum_.at.jacobian.col(i_);
+    const double gradient = std::abs(column.dot(optimum_.at.residuals));
+    return std::min(1e30, threshold_ / (gradient + std::sqrt(gradient * gradient +
+                                                             column.squaredNorm() * threshold_)));
+  }
+
+  // Finds the profile at this distance, and makes it the inner or the outer point.
+  Point visit(double distance) {
+    Eigen::VectorXd z = inner_.z;
+    z[i_] = optimum_.z[i_] + end_.direction * distance;
+    z = z.cwiseMax(problem_.lower).cwiseMin(problem_.upper);
+    Eigen::VectorXd ahead = z;
+    for (Index j = 0; j < z.size(); ++j) {
+      const double longest = problem_.variables[j].unknown.log_scale ? 3 : infinity;
+      if (!effort_.fixed[j])
+        ahead[j] += std::clamp(slope_[j] * (distance - inner_.distance), -longest, longest);
+    }
+    Optimum found =
+        local_.descend(ahead.cwiseMax(problem_.lower).cwiseMin(problem_.upper), effort_);
+    if (found.squares > optimum_.squares + 4 * threshold_ && ahead != z) {
+      if (Optimum plain = local_.descend(z, effort_); plain.squares < found.squares)
+        found = std::move(plain);
+    }
+    const double height =
+        (found.squares - (found.gain <= effort_.enough ? found.gain : 0) - optimum_.squares) /
+        threshold_;
+    if (height < -0.05) end_.better.assign(found.z.begin(), found.z.end());
+    if (found.solved()) end_.points.push_back({problem_.value(i_, z[i_]), std::max(height, 0.0)});
+
+    Point point{distance, std::sqrt(std::max(height, 0.0)), found.z};
+    if (point.root > 1) {
+      outer_ = point;
+    } else {
+      slope_ = (point.z - inner_.z) / (distance - inner_.distance);
+      inner_ = point;
+    }
+    return point;
+  }
+
+  LocalFit& local_;
+  const FitProblem& problem_;
+  const Optimum& optimum_;
+  double threshold_;
+  End& end_;
+  Index i_;
+  LocalFit::Effort effort_{};
+  Point inner_;
+  std::optional<Point> outer_;
+  Eigen::VectorXd slope_;  // Of the path, by distance.
+};
+
+// Whether a solver with this relative error can show a rise of `threshold` in the sum of squares.
+bool resolves(double error, double threshold, const Optimum& optimum) {
+  return threshold >
+         30 * error * (std::sqrt(optimum.squares * optimum.signal) + error * optimum.signal);
+}
+
+}  // namespace
+
+std::optional<Eigen::VectorXd> profile_all(const Solver& solver, const Solver* scout,
+                                           const FitProblem& problem, const Optimum& optimum,
+                                           const Uncertainty& uncertainty,
+                                           const FitOptions& options, Patience& patience,
+                                           FitSummary& summary) {
+  constexpr Index most_coupled = 100;
+  if (problem.size() > most_coupled && problem.has_shared()) {
+    summary.warnings.push_back(fmt::format(
+        "With over {} coupled unknowns, the intervals are linear and not profiles.", most_coupled));
+    return std::nullopt;
+  }
+  std::vector<End> ends;
+  double least = infinity;
+  for (Index i = 0; i < problem.size() && uncertainty.has_intervals(); ++i) {
+    // Data that are exact to the solver's accuracy leave so little room that the linearisation
+    // holds.
+    if (!(uncertainty.is_determined(i) || optimum.held[i]) ||
+        !resolves(1e-9, uncertainty.threshold(i), optimum))
+      continue;
+    least = std::min(least, uncertainty.threshold(i));
+    ends.insert(ends.end(), {{i, -1}, {i, 1}});
+  }
+  FitTeam team(scout != nullptr && resolves(1e-6, least, optimum) ? *scout : solver, problem);
+  const std::size_t round = 64 * options.processes->size();
+  for (std::size_t done = 0; done < ends.size(); done += round) {
+    if (!patience.goes_on("profiles", static_cast<double>(done) / static_cast<double>(ends.size())))
+      return std::nullopt;
+    const std::span<End> some = std::span(ends).subspan(done, std::min(round, ends.size() - done));
+    const auto walk = [&](std::size_t first, std::size_t count) {
+      parallel_for(count, team.size(), [&](std::size_t k, std::size_t thread) {
+        End& end = some[first + k];
+        Walk(team[thread], problem, optimum, uncertainty.threshold(end.variable), end)
+            .run(uncertainty.move_to_end(end.variable));
+      });
+    };
+    spread(*options.processes, some.size(), 1, walk, [&](std::size_t k, Parcel& parcel) {
+      parcel(some[k].distance, some[k].points, some[k].better);
+    });
+  }
+  summary.solves += team.solves();
+
+  for (const End& end : ends) {
+    if (!end.better.empty()) return Eigen::VectorXd::Map(end.better.data(), problem.size());
+    Estimate& estimate = summary.parameters[end.variable];
+    std::optional<double>& limit = end.direction > 0 ? estimate.upper : estimate.lower;
+    limit.reset();
+    if (std::isfinite(end.distance))
+      limit = problem.value(end.variable, optimum.z[end.variable] + end.direction * end.distance);
+    if (end.direction < 0) estimate.profile = {{estimate.value, 0}};
+    estimate.profile.insert(estimate.profile.end(), end.points.begin(), end.points.end());
+    std::ranges::sort(estimate.profile, {}, &Estimate::ProfilePoint::value);
+  }
+  return std::nullopt;
+}
+
+}  // namespace odegraft

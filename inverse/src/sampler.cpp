@@ -1,0 +1,248 @@
+#include "sampler.hpp"
+
+#include <odegraft/core/error.hpp>
+#include <odegraft/core/parallel.hpp>
+#include <odegraft/core/text.hpp>
+
+#include <fmt/format.h>
+#include <Eigen/Cholesky>
+
+#include <chrono>
+
+#include "density.hpp"
+#include "diagnostics.hpp"
+
+namespace odegraft {
+namespace {
+
+using Eigen::ArrayXd;
+using Eigen::Index;
+using Eigen::MatrixXd;
+
+constexpr Index team_size = smallest_batch;  // Chains that move together, one in each SIMD lane.
+constexpr Index teams = 2;
+constexpr Index chains = teams * team_size;
+constexpr double agreeing_r_hat = 1.05;
+
+struct Walkers {
+  MatrixXd points;  // A column for each chain.
+  ArrayXd heights;  // The logarithm of the density there.
+};
+
+// One step of each walker, by `proposal` times a normal vector. Returns the share that moved.
+double step(Walkers& walkers, Density& density, const MatrixXd& proposal, Random& random) {
+  const MatrixXd noise = MatrixXd::NullaryExpr(proposal.cols(), walkers.points.cols(),
+                                               [&] { return random.normal(); });
+  const MatrixXd tried = walkers.points + proposal * noise;
+  const ArrayXd heights = density(tried);
+  double moved = 0;
+  for (Index k = 0; k < heights.size(); ++k) {
+    if (!(std::log(random.uniform()) < heights[k] - walkers.heights[k])) continue;
+    walkers.points.col(k) = tried.col(k);
+    walkers.heights[k] = heights[k];
+    ++moved;
+  }
+  return moved / static_cast<double>(heights.size());
+}
+
+// A root of Laplace's covariance. Directions that the data leave wide open start at a modest width.
+MatrixXd first_shape(const FitProblem& problem, const Optimum& optimum,
+                     const Uncertainty& uncertainty) {
+  MatrixXd precision =
+      optimum.at.jacobian.transpose() * optimum.at.jacobian / uncertainty.variance();
+  const Eigen::VectorXd gradient =
+      optimum.at.jacobian.transpose() * optimum.at.residuals / uncertainty.variance();
+  for (Index i = 0; i < problem.size(); ++i) {
+    const double width =
+        problem.variables[i].unknown.log_scale ? 1 : std::max(std::abs(optimum.z[i]), 1.0);
+    precision(i, i) *= 1 + 1e-12;
+    precision(i, i) += std::pow(std::min(width, (problem.upper[i] - problem.lower[i]) / 4), -2) +
+                       gradient[i] * gradient[i];
+  }
+  return precision.llt().matrixU().solve(MatrixXd::Identity(problem.size(), problem.size()));
+}
+
+class Sampler {
+ public:
+  Sampler(Solver& classical, const FitProblem& problem, const Optimum& optimum,
+          const Uncertainty& uncertainty, const FitOptions& options)
+      : threads_(classical.threads()),
+        exact_(classical, problem, optimum, uncertainty),
+        random_(options.seed, 0x5a3b1e),
+        shape_(first_shape(problem, optimum, uncertainty)),
+        scale_(2.38 / std::sqrt(static_cast<double>(problem.size()))) {
+    for (Index t = 0; options.surrogate != nullptr && t < teams; ++t) {
+      networks_.push_back(options.surrogate->clone());
+      networks_.back()->set_threads(1);
+      rough_.emplace_back(*networks_.back(), problem, optimum, uncertainty).match(optimum);
+    }
+    walkers_ = {optimum.z.replicate(1, chains), ArrayXd::Constant(chains, -infinity)};
+    step(walkers_, exact_, shape_, random_);
+    walkers_.heights = exact_(walkers_.points);
+  }
+
+  // In windows of doubling length, each of which gives the next its shape.
+  void warm_up(Patience& patience) {
+    constexpr double best_acceptance = 0.28;
+    const Index size = shape_.rows();
+    Density& density = rough_.empty() ? exact_ : rough_[0];
+    walkers_.heights = density(walkers_.points);
+    for (Index length = 10 + size; length <= 4 * (10 + size) && patience.goes_on("sampling", 0);
+         length *= 2) {
+      MatrixXd seen(size, length * chains);
+      for (Index i = 0; i < length; ++i) {
+        scale_ *=
+            std::exp((step(walkers_, density, scale_ * shape_, random_) - best_acceptance) / 2);
+        seen.middleCols(i * chains, chains) = walkers_.points;
+      }
+      if (length == 4 * (10 + size)) break;
+      const MatrixXd centred = seen.colwise() - seen.rowwise().mean();
+      const double trust = 1 / (1 + 0.01 * static_cast<double>(size));
+      const Eigen::LLT<MatrixXd> factors(trust * centred * centred.transpose() /
+                                             static_cast<double>(seen.cols()) +
+                                         (1 - trust) * shape_ * shape_.transpose());
+      if (factors.info() == Eigen::Success) shape_ = factors.matrixL();
+    }
+    if (rough_.empty()) return;
+    walkers_.heights = exact_(walkers_.points);
+    for (int i = 0; i < 3; ++i) advance();  // To forget the network's own posterior.
+  }
+
+  // Some steps are plain ones, which can enter where the network fails, and leave where it is far
+  // too low.
+  const MatrixXd& advance() {
+    constexpr std::size_t plain_period = 16;
+    if (rough_.empty() || ++steps_ % plain_period == 0) {
+      step(walkers_, exact_, scale_ * shape_, random_);
+    } else {
+      delayed_step();
+    }
+    return walkers_.points;
+  }
+
+  [[nodiscard]] std::size_t solves() const { return exact_.solves(); }
+
+ private:
+  // The network's chain is reversible for its own density, so only the ratio of the two densities
+  // counts.
+  void delayed_step() {
+    const Index length =
+        std::min<Index>(6 * shape_.rows() + 4, 200);  // About two autocorrelation times.
+    MatrixXd tried(shape_.rows(), chains);
+    ArrayXd rough_rise(chains);
+    const std::uint64_t seed = random_();
+    parallel_for(teams, threads_, [&](std::size_t t, std::size_t) {
+      Random random(seed, t);
+      const auto first = static_cast<Index>(t) * team_size;
+      Walkers team{walkers_.points.middleCols(first, team_size)};
+      const ArrayXd before = team.heights = rough_[t](team.points);
+      for (Index i = 0; i < length; ++i) step(team, rough_[t], scale_ * shape_, random);
+      tried.middleCols(first, team_size) = team.points;
+      rough_rise.segment(first, team_size) = team.heights - before;
+    });
+    const ArrayXd heights = exact_(tried);
+    for (Index k = 0; k < chains; ++k) {
+      if (!(std::log(random_.uniform()) < heights[k] - walkers_.heights[k] - rough_rise[k]))
+        continue;
+      walkers_.points.col(k) = tried.col(k);
+      walkers_.heights[k] = heights[k];
+    }
+  }
+
+  std::size_t threads_;
+  Density exact_;
+  std::vector<std::unique_ptr<Solver>> networks_;
+  std::vector<Density> rough_;  // One for each team.
+  Random random_;
+  MatrixXd shape_;
+  double scale_;
+  Walkers walkers_;
+  std::size_t steps_ = 0;
+};
+
+// Returns how much of the wanted samples and agreement there is.
+double summarize_all(Posterior& posterior, Index size, const FitOptions& options,
+                     std::size_t threads) {
+  const Index steps = std::ssize(posterior.draws) / (size * chains);
+  posterior.marginals.resize(size);
+  parallel_for(size, threads, [&](std::size_t i, std::size_t) {
+    using Strides = Eigen::Stride<Eigen::Dynamic, Eigen::Dynamic>;
+    posterior.marginals[i] = summarize(Eigen::Map<const MatrixXd, 0, Strides>(
+        &posterior.draws[i], steps, chains, {size, size * chains}));
+  });
+  double done = infinity;
+  for (const Posterior::Marginal& x : posterior.marginals) {
+    done = std::min({done, x.effective_samples / static_cast<double>(options.samples),
+                     (agreeing_r_hat - 1) / std::max(x.r_hat - 1, 1e-3)});
+  }
+  return done;
+}
+
+void warn_of_disagreement(const FitOptions& options, FitSummary& summary) {
+  std::vector<std::string> names;
+  for (std::size_t i = 0; i < summary.parameters.size(); ++i) {
+    const Posterior::Marginal& x = summary.posterior->marginals[i];
+    if (!(x.r_hat <= agreeing_r_hat && x.effective_samples >= static_cast<double>(options.samples)))
+      names.push_back(summary.parameters[i].label());
+  }
+  if (names.empty()) return;
+  summary.warnings.push_back(
+      fmt::format("The chains have not settled for {}, so the posterior cannot be trusted. Give "
+                  "what the data leave open a prior or bounds.",
+                  listing(names)));
+}
+
+}  // namespace
+
+void check_sampling(const FitProblem& problem, std::size_t samples) {
+  constexpr Index most_variables = 100;
+  constexpr std::size_t most_samples = 100'000;
+  if (problem.size() > most_variables || samples > most_samples) {
+    throw InputError(
+        fmt::format("Sampling takes at most {} unknowns, and gives at most {} samples.",
+                    most_variables, most_samples));
+  }
+}
+
+void sample_posterior(Solver& classical, const FitProblem& problem, const Optimum& optimum,
+                      const Uncertainty& uncertainty, const FitOptions& options, Patience& patience,
+                      FitSummary& summary) {
+  constexpr Index most_numbers = 20'000'000;
+  constexpr Index least_steps = 24;
+  if (!uncertainty.has_intervals() ||
+      !(uncertainty.variance() >
+        1e-18 * optimum.signal / static_cast<double>(problem.observables.size()))) {
+    summary.warnings.emplace_back(
+        "The residuals do not show the noise's size, so there is no posterior. State a sigma.");
+    return;
+  }
+  const auto started = std::chrono::steady_clock::now();
+  const Index size = problem.size();
+  // A well-shaped chain needs about 3 steps per variable for each sample. Ten times that is
+  // hopeless.
+  const Index most_steps = std::min(
+      most_numbers / (size * chains),
+      30 * (size + 3) * std::max<Index>(static_cast<Index>(options.samples), 1500) / chains);
+  Sampler sampler(classical, problem, optimum, uncertainty, options);
+  sampler.warm_up(patience);
+
+  Posterior& posterior = summary.posterior.emplace(Posterior{.chains = chains});
+  double done = 0;
+  for (Index steps = 0, goal = least_steps;
+       done < 1 && steps < most_steps && (steps == 0 || !patience.ended());) {
+    for (; steps < goal && (steps < least_steps || patience.goes_on("sampling", done)); ++steps) {
+      const MatrixXd& points = sampler.advance();
+      for (Index j = 0; j < points.size(); ++j)
+        posterior.draws.push_back(problem.value(j % size, points(j)));
+    }
+    done = summarize_all(posterior, size, options, classical.threads());
+    goal = std::min(most_steps, static_cast<Index>(static_cast<double>(steps) *
+                                                   std::clamp(1.08 / done, 1.15, 4.0)));
+  }
+  posterior.seconds =
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
+  summary.solves += sampler.solves();
+  warn_of_disagreement(options, summary);
+}
+
+}  // namespace odegraft

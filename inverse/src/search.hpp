@@ -1,0 +1,46 @@
+#pragma once
+
+#include <odegraft/inverse/fit.hpp>
+
+#include "local_fit.hpp"
+
+namespace odegraft {
+
+/// Where a descent ended.
+struct Candidate {
+  Eigen::VectorXd z;
+  double deviance = infinity;
+  bool stranded = false;
+};
+
+struct SearchResult {
+  Candidate best;                 ///< Its deviance is infinite if no start could be solved,
+  Status status;                  ///< and this says why the first could not.
+  std::vector<Candidate> others;  ///< By rising deviance.
+  std::size_t starts = 0, solves = 0;
+  std::size_t confirmations = 0;  ///< How many starts found the best,
+  bool confirmed = false;         ///< and whether that is enough.
+};
+
+/// Asks FitOptions::progress, on behalf of all processes, and remembers a refusal.
+class Patience {
+ public:
+  explicit Patience(const FitOptions& options) : options_(options) {}
+
+  bool goes_on(std::string_view stage, double fraction) {
+    ended_ =
+        ended_ || options_.processes->any(options_.progress && !options_.progress(stage, fraction));
+    return !ended_;
+  }
+  [[nodiscard]] bool ended() const { return ended_; }
+
+ private:
+  const FitOptions& options_;
+  bool ended_ = false;
+};
+
+/// Local fits from many starts, on the solver's threads and the options' processes.
+SearchResult search(const Solver& solver, const FitProblem& problem, const FitOptions& options,
+                    Patience& patience);
+
+}  // namespace odegraft
