@@ -57,6 +57,11 @@ ceres::Solver::Options options_for(const Minimization& how) {
   options.gradient_tolerance = 0;       // It is absolute, and so depends on the data's units.
   options.min_lm_diagonal = 1e-30;      // As does this.
   options.initial_trust_region_radius = how.bold ? 1e24 : 1e2;
+  if (how.even_damping > 0) {
+    options.jacobi_scaling = false;
+    options.min_lm_diagonal = options.max_lm_diagonal = how.even_damping;
+    options.initial_trust_region_radius = 1;
+  }
   options.max_trust_region_radius = 1e30;
   options.max_num_line_search_step_size_iterations = 0;
   // Ceres logs an error when it gives up on invalid steps; the iteration limit ends them quietly.

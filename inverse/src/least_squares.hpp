@@ -31,6 +31,10 @@ struct Minimization {
   double tolerance = 1e-12;  ///< On the relative change in the cost.
   /// Whether to trust the first Gauss-Newton step, as a nearly linear problem can.
   bool bold = false;
+  /// If positive, steps are damped alike in all variables, at first by this much (Levenberg's
+  /// rule). Otherwise each is damped by its own curvature (Marquardt's), which lets one that has
+  /// little run away.
+  double even_damping = 0;
 
   /// For blocks of one variable: their bounds, and which are held where they are. Or empty.
   Eigen::VectorXd lower, upper;

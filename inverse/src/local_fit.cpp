@@ -31,6 +31,12 @@ Eigen::ArrayX<bool> matters(const Optimum& point) {
   return result;
 }
 
+// Whether much is left to gain, by a step that is too long for the linearisation to hold.
+bool is_far(const Optimum& point) {
+  return point.gain > 0.3 * point.squares &&
+         (point.step.array().abs() > point.z.array().abs().max(1)).any();
+}
+
 // With columns of unit length, and a ridge that keeps a solver's noise out of directions that the
 // data do not determine.
 void find_step(Optimum& point, const Eigen::VectorXd& gradient) {
@@ -174,7 +180,8 @@ std::size_t LocalFit::take_steps(Optimum& point, const Effort& effort, std::size
     return point.gain <= effort.enough + effort.tolerance * (point.squares + 1e-9 * point.signal);
   };
   if (arrived()) return 0;
-  Minimization how{iterations, effort.tolerance, false, problem_.lower, problem_.upper, point.held};
+  Minimization how{iterations,     effort.tolerance, false,     0,
+                   problem_.lower, problem_.upper,   point.held};
   // A step that looks modest in a logarithm can leap onto a plateau, so those go by stages.
   constexpr double stage = 2.5;
   for (Index i = 0; i < point.z.size(); ++i) {
@@ -182,16 +189,26 @@ std::size_t LocalFit::take_steps(Optimum& point, const Effort& effort, std::size
     how.lower[i] = std::max(how.lower[i], point.z[i] - stage);
     how.upper[i] = std::min(how.upper[i], point.z[i] + stage);
   }
+  // Far from the optimum, the first step is held to a few times the variables' sizes.
+  constexpr std::size_t most_cautious_steps = 25;
+  if (is_far(point) && effort.iterations - iterations < most_cautious_steps) {
+    how.even_damping = 0.2 * (point.at.jacobian.transpose() * point.at.residuals).norm() /
+                       std::max(1.0, point.z.lpNorm<Eigen::Infinity>());
+  }
+  std::size_t steps = 0;
   // Or a variable has just arrived at a bound, or should leave one.
   const auto must_restart = [&] {
     const auto z = point.z.array();
-    return point.held != how.held || ((z <= how.lower.array() && z > problem_.lower.array()) ||
-                                      (z >= how.upper.array() && z < problem_.upper.array()))
-                                         .any();
+    return point.held != how.held ||
+           (how.even_damping > 0 && (!is_far(point) || steps >= most_cautious_steps)) ||
+           ((z <= how.lower.array() && z > problem_.lower.array()) ||
+            (z >= how.upper.array() && z < problem_.upper.array()))
+               .any();
   };
   Eigen::VectorXd examined = point.z;
   how.should_stop = [&] {
     examined = point.z;
+    ++steps;
     return !examine(point) || arrived() || must_restart() || spent();
   };
   const std::size_t used = std::max<std::size_t>(1, minimize(terms_, point.z, how));

@@ -64,7 +64,7 @@ TEST(Fit, NamesWhatTheDataDoNotDetermine) {
   EXPECT_TRUE(summary.converged);
   EXPECT_EQ(summary.parameters[2].value, 0.2);
   for (const Estimate& x : summary.parameters) EXPECT_FALSE(x.standard_error || x.lower) << x.name;
-  
+
   EXPECT_THAT(summary.warnings, Contains(mentions("do not determine a and b")));
   EXPECT_THAT(summary.warnings, Contains(mentions("At a bound", "c")));
 }

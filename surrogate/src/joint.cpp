@@ -62,6 +62,35 @@ InputProcess sensors_for(const Input& input, double t0, double window) {
   return {.sensors = even ? times.size() : fine};
 }
 
+// From solves at the starting values, which may be far off; so from the data, for a state that is
+// measured alone.
+std::vector<double> state_sizes(Solver& classical, std::span<const Experiment> experiments) {
+  const System& system = classical.system();
+  const Equations& equations = system.equations();
+  const std::size_t n = system.layout().states;
+  std::vector<Trajectory> paths;
+  std::vector<double> squares(n);
+  std::vector<double> counts(n);
+  for (const Experiment& x : experiments) {
+    paths.push_back(classical.solve(x.conditions, x.times));
+    for (const Measurement& m : measurements_of(x, system, {})) {
+      std::size_t state = m.observable;
+      if (state >= n) {
+        const Node node = equations.graph[equations.outputs[state - n]];
+        state = node.op == Op::variable ? node.variable() - Layout::state(0) : n;
+      }
+      if (state >= n) continue;
+      squares[state] += m.value * m.value;
+      ++counts[state];
+    }
+  }
+  std::vector<double> sizes = typical_sizes(paths);
+  for (std::size_t i = 0; i < n; ++i) {
+    if (squares[i] > 0) sizes[i] = std::sqrt(squares[i] / counts[i]);
+  }
+  return sizes;
+}
+
 // Each state has all the trunk's functions, since a basis from the starting values could not
 // describe the answer.
 FlowMap design(Solver& classical, std::span<const Experiment> experiments,
@@ -75,9 +104,7 @@ FlowMap design(Solver& classical, std::span<const Experiment> experiments,
     map.domain.inputs.push_back(sensors_for(input, starts[0].time, map.window()));
   map.encoder = design_encoder(system, map.domain, starts, 1e-6, false);
 
-  std::vector<Trajectory> paths;
-  for (const Experiment& x : experiments) paths.push_back(classical.solve(x.conditions, x.times));
-  map.sizes = typical_sizes(paths);
+  map.sizes = state_sizes(classical, experiments);
   map.basis = tabulate<double>(n, n, [&](auto i, auto j) { return i == j ? map.sizes[i] : 0; });
   map.mixing = tabulate<float>(trunk_size * n, trunk_size * n, std::equal_to());
   // A network that is linear in its features can already tell this few experiments apart.
@@ -101,6 +128,26 @@ class Unknowns {
     for (const FreeParameter& x : free) {
       values.push_back(x.value_in(start, system));
       units_.push_back(values.back() != 0 ? std::abs(values.back()) : 1);
+    }
+  }
+
+  // A parameter that starts at zero has no size. It gets the one that would move a typical state by
+  // its own.
+  void choose_units(const System& system, std::span<const double> start, const FlowMap& map) {
+    Formulas rates(system, system.equations().rates);
+    std::ranges::fill(rates.variables(), 1);
+    std::ranges::copy(start, rates.variables().subspan(Layout::state(0)).begin());
+    std::ranges::copy(map.sizes, rates.variables().subspan(Layout::state(0)).begin());
+    for (std::size_t k = 0; k < free_.size(); ++k) {
+      if (values[k] != 0) continue;
+      double effect = free_[k].is_state ? 1 / map.sizes[free_[k].index] : 0;
+      for (std::size_t i = 0; i < layout_.states && !free_[k].is_state; ++i) {
+        rates.visit_derivatives(i, [&](std::size_t variable, double x) {
+          if (variable == layout_.parameter(free_[k].index))
+            effect = std::max(effect, std::abs(x) * map.window() / map.sizes[i]);
+        });
+      }
+      if (effect > 0 && std::isfinite(effect)) units_[k] = 1 / effect;
     }
   }
 
@@ -187,6 +234,7 @@ class JointTrainer {
         loss_(system_, map_, nodes_, Residual(system_, map_, nodes_, true)),
         gradient_(map_, nodes_.size()),
         outputs_(system_, system_.equations().outputs) {
+    unknowns_.choose_units(system_, start(0), map_);
     map_.trunk.evaluate(nodes_.times, trunk_);
     const BlockMaker maker(system_.layout(), map_, nodes_, true);
     FeatureBlock encoder(map_.encoder, map_.window());
@@ -245,7 +293,7 @@ class JointTrainer {
 
  private:
   static constexpr double first_data_weight = 5;
-  static constexpr double last_data_weight = 0.5;
+  static constexpr double last_data_weight = 0.02;
 
   // The last block is filled up with the first experiments again.
   [[nodiscard]] const Experiment& experiment(std::size_t slot) const {
