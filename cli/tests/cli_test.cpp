@@ -67,6 +67,34 @@ TEST_F(Cli, SolvesExperimentsIntoCsv) {
               1e-12);
 }
 
+TEST_F(Cli, FitsEachExperimentAndThenPredictsAndScoresThem) {
+  put("m.toml",
+      "[states]\nx = { initial = 0, rate = 'k' }\n[parameters]\nk = { value = 1, min = 0 }");
+  put("d.csv", "experiment,t,x\na,1,3.01\na,2,4.98\na,3,7.01\nb,1,6.99\nb,2,9.02\nb,3,10.99\n");
+  const json fit =
+      json::parse(output("fit m.toml d.csv --fit k --each x --samples 100 --draws draws.csv --test "
+                         "d.csv -o f.toml --json"));
+  EXPECT_NEAR(fit["parameters"]["x[b]"]["value"], 5, 1e-6);
+  EXPECT_NEAR(fit["parameters"]["k"]["posterior"]["mean"], 2, 0.01);
+  EXPECT_LT(fit["correlations"]["k"]["x[a]"], -0.8);
+  EXPECT_NEAR(fit["held_out"]["x"]["rmse"], std::sqrt(2e-4), 1e-6);
+  EXPECT_THAT(Table(get("draws.csv")).header(), ElementsAre("step", "chain", "k", "x[a]", "x[b]"));
+
+  put("plan.csv", "experiment,t\nb,4\nnew,4\n");
+  const Table band(output("solve f.toml --input plan.csv --band curve"));
+  EXPECT_THAT(band.numbers(2), ElementsAre(DoubleNear(13, 1e-6), DoubleNear(11, 1e-6)));
+  EXPECT_THAT(band.numbers(3), ElementsAre(DoubleNear(12.93, 0.03), testing::Lt(7)));
+  EXPECT_THAT(complaint("solve m.toml --times 1 --band curve"), mentions("fitted model"));
+}
+
+TEST_F(Cli, AJointFitGivesItsHistory) {
+  put("d.csv", "t,u,s\n0,0,0\n0.25,0.5,0.15625\n0.5,1,0.375\n0.75,1.5,0.65625\n1,2,1\n");
+  const json fit =
+      json::parse(output("fit affine.toml d.csv --method joint --set a=1 --seconds 0.5 --json"));
+  EXPECT_NEAR(fit["history"][0]["parameters"]["a"], 1, 0.01);
+  EXPECT_NEAR(fit["parameters"]["a"]["value"], 0.5, 1e-3);
+}
+
 TEST_F(Cli, ANumericalFailureExitsWithOneAndWritesNoFile) {
   put("m.toml", "[states]\nx = { initial = 1, rate = \"x^2\" }");
   const Result result = run("solve m.toml --times 0.5,2");
