@@ -33,6 +33,12 @@ std::vector<FreeParameter> free_parameters(const Job& job) {
   };
   for (const std::string& name : job.arguments.also_fitted) include(name);
   for (const std::string& name : job.arguments.per_experiment) include(name).per_experiment = true;
+  for (const auto& x : job.model.calibration ? job.model.calibration->quantities
+                                             : std::vector<Calibration::Quantity>()) {
+    // What was fitted to each experiment before is so again.
+    for (FreeParameter& y : free)
+      y.per_experiment |= !x.experiment.empty() && y.name(system) == x.name;
+  }
   return free;
 }
 

@@ -49,7 +49,8 @@ std::vector<Calibration::Move> read_moves(const std::optional<Entry>& entry, std
 }
 
 std::string calibration_text(const Calibration& calibration) {
-  std::string text = fmt::format("[calibration]\nformat = {}\nfitted = [\n", calibration_format);
+  std::string text = fmt::format("[calibration]\nformat = {}\nfreedom = {}\nfitted = [\n",
+                                 calibration_format, calibration.freedom);
   for (const auto& [name, experiment, value] : calibration.quantities) {
     text += fmt::format("  {{ name = {}{}, value = {} }},\n", toml_string(name),
                         experiment.empty() ? "" : ", experiment = " + toml_string(experiment),
@@ -128,7 +129,7 @@ Calibration read_calibration(const Entry& table, const System& system) {
   if (format.count() > calibration_format) {
     format.reject("A later release of odegraft wrote this table. Upgrade, or delete the table.");
   }
-  table.allow_only({"format", "fitted", "errors", "undetermined", "residuals"});
+  table.allow_only({"format", "freedom", "fitted", "errors", "undetermined", "residuals"});
   Calibration calibration;
   std::vector<std::string> names = names_of(system.signature().parameters);
   for (const auto& state : system.signature().states) names.push_back(state.name);
@@ -139,6 +140,7 @@ Calibration read_calibration(const Entry& table, const System& system) {
                                       experiment ? experiment->text() : "",
                                       entry.require("value", "value = 1").number()});
   }
+  if (const auto freedom = table.find("freedom")) calibration.freedom = freedom->number();
   calibration.errors = read_moves(table.find("errors"), calibration.quantities.size());
   calibration.undetermined = read_moves(table.find("undetermined"), calibration.quantities.size());
   if (const auto residuals = table.find("residuals")) {

@@ -9,6 +9,7 @@ Density::Density(Solver& solver, const FitProblem& problem, const Optimum& optim
     : solver_(solver),
       problem_(problem),
       likelihood_(optimum.likelihood),
+      stated_variance_(std::max(1.0, uncertainty.variance())),
       offsets_(Eigen::VectorXd::Zero(std::ssize(problem.observables))),
       rho_(offsets_),
       cases_(problem.runs.size()) {
@@ -60,7 +61,7 @@ double Density::log_likelihood(const FitProblem::Group& group, const double* inn
                         2);
   }
   return group.stated || problem_.robust
-             ? -squares / 2
+             ? -squares / (2 * stated_variance_)
              : -static_cast<double>(group.rows.size()) / 2 * std::log(squares);
 }
 

@@ -32,6 +32,7 @@ class Density {
   Solver& solver_;
   const FitProblem& problem_;
   Likelihood likelihood_;
+  double stated_variance_;  // In units of the stated one: more than 1 if the residuals demand it.
   Eigen::VectorXd offsets_, rho_;  // For each measurement; rho is 0 at the start of a series.
   std::vector<std::vector<Case>> cases_;  // [run][point]
   std::vector<Trajectory> paths_;

@@ -1,10 +1,17 @@
 #include "doubt.hpp"
 
+#include <boost/math/distributions/students_t.hpp>
+
 #include <map>
 
 namespace odegraft {
 
 using Eigen::Index;
+
+double widening(double freedom) {
+  return freedom > 0 ? boost::math::quantile(boost::math::students_t(freedom), 0.975) / normal_95
+                     : 1;
+}
 
 Doubt::Doubt(const Calibration& calibration, const Experiment& experiment, const System& system) {
   // Where each quantity is listed: once if it is shared, else for each experiment. States come
@@ -33,7 +40,8 @@ Doubt::Doubt(const Calibration& calibration, const Experiment& experiment, const
       const Eigen::ArrayXd values = Eigen::ArrayXd::NullaryExpr(
           std::ssize(places), [&](Index i) { return calibration.quantities[places[i]].value; });
       const auto n = static_cast<double>(places.size());
-      errors(row, row) = std::sqrt((values - values.mean()).square().sum() / (n - 1) * (1 + 1 / n));
+      errors(row, row) = widening(n - 1) *
+                         std::sqrt((values - values.mean()).square().sum() / (n - 1) * (1 + 1 / n));
     }
     ++row;
   }

@@ -4,6 +4,10 @@
 
 namespace odegraft {
 
+/// How much wider a 95% interval is when the deviation has only this many degrees of freedom; 1 if
+/// that is 0.
+double widening(double freedom);
+
 /// What a calibration leaves uncertain in one experiment's conditions.
 struct Doubt {
   Doubt(const Calibration& calibration, const Experiment& experiment, const System& system);

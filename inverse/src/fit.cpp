@@ -129,6 +129,7 @@ class Fitter {
   // Optima that fit within the intervals' threshold, and yet lie outside an interval.
   void find_alternatives(const Optimum& best, const Uncertainty& uncertainty, FitSummary& summary) {
     constexpr std::size_t most_tries = 6;
+    constexpr std::size_t most_shown = 3;
     constexpr double plausible = 10;  // A rise in the deviance.
     double threshold = 1e-11 * best.signal;
     Eigen::ArrayXd reach = Eigen::ArrayXd::Constant(problem_.size(), infinity);
@@ -167,6 +168,7 @@ class Fitter {
           changes.push_back(
               fmt::format("{} = {:.6g}", summary.parameters[i].label(), alternative.values.back()));
       }
+      if (summary.alternatives.size() > most_shown) continue;
       summary.warnings.push_back(
           fmt::format("Another optimum fits about as well, with an RSS of {:.6g} at {}. The "
                       "intervals leave it out; a bound can exclude it.",
@@ -192,6 +194,12 @@ class Fitter {
       warnings_.push_back(fmt::format(
           "Only {} of {} starts found this optimum, so there may be a better one. Try more starts.",
           found_.confirmations, found_.starts));
+    }
+    if (summary.converged && found_.best.unexplained > 0.8 &&
+        std::ssize(problem_.observables) > 10 * problem_.size()) {
+      warnings_.emplace_back(
+          "The fit is hardly better than each output's mean. Check the model and the starting "
+          "values.");
     }
     summary.warnings.insert(summary.warnings.begin(), warnings_.begin(), warnings_.end());
   }

@@ -71,6 +71,13 @@ FitProblem::FitProblem(const System& equations, std::span<const Experiment> expe
                     x.name(equations)));
   }
   form_groups();
+  for (const Group& group : groups) {
+    constexpr std::size_t least_for_sigma = 4;
+    if (!noise[group.observables[0]].estimated || group.rows.size() >= least_for_sigma) continue;
+    throw InputError(fmt::format(
+        "'{}' has too few measurements to estimate its sigma from. Give at least {}, or state it.",
+        equations.observables()[group.observables[0]], least_for_sigma));
+  }
   reweighs = robust || !pulls.empty() || std::ranges::any_of(groups, [&](const Group& x) {
                return noise[x.observables[0]].estimated;
              });
@@ -148,6 +155,22 @@ Calibration::Quantity FitProblem::quantity(Eigen::Index i, double z) const {
 
 bool FitProblem::has_shared() const {
   return std::ranges::any_of(variables, [](const Variable& x) { return !x.run; });
+}
+
+double FitProblem::unexplained(const Eigen::VectorXd& residuals,
+                               const Likelihood& likelihood) const {
+  // Each observable's count, mean and sum of squared deviations, by Welford's update.
+  Eigen::Array3Xd sums = Eigen::Array3Xd::Zero(3, std::ssize(noise));
+  for (const Run& run : runs) {
+    for (const Measurement& x : run.measurements) {
+      auto sum = sums.col(static_cast<Eigen::Index>(x.observable));
+      const double step = x.value * x.weight - sum[1];
+      sum[1] += step / ++sum[0];
+      sum[2] += step * (x.value * x.weight - sum[1]);
+    }
+  }
+  const double variation = sums.row(2).sum();
+  return variation > 0 && !robust ? rss(residuals, likelihood) / variation : 0;
 }
 
 double FitProblem::rss(const Eigen::VectorXd& residuals, const Likelihood& likelihood) const {

@@ -55,6 +55,11 @@ struct FitProblem {
   /// The sum of the squares of plain residuals, without the priors'.
   [[nodiscard]] double rss(const Eigen::VectorXd& residuals, const Likelihood& likelihood) const;
 
+  /// The share of the data's variation about each observable's mean that these residuals leave
+  /// unexplained.
+  [[nodiscard]] double unexplained(const Eigen::VectorXd& residuals,
+                                   const Likelihood& likelihood) const;
+
   const System* system;
   std::vector<Noise> noise;
   bool robust;

@@ -41,8 +41,8 @@ class LocalFit {
 
   struct Effort {
     std::size_t iterations;
-    double tolerance;   ///< It ends when the gain is this share of the squares,
-    double enough = 0;  ///< or this much.
+    double tolerance = 1;  ///< It ends when the gain is this share of the squares,
+    double enough = 0;     ///< or this much.
     std::size_t solver_steps = std::numeric_limits<std::size_t>::max();
     std::vector<bool> fixed;                 ///< Or empty.
     const Likelihood* likelihood = nullptr;  ///< If given, the noise's scales stay these.

@@ -13,8 +13,8 @@ using Jet = ceres::Jet<double, variables_per_pass>;
 
 double value_of(double x) { return x; }
 double value_of(const Jet& x) { return x.a; }
-bool is_finite(double x) { return std::isfinite(x); }
-bool is_finite(const Jet& x) { return std::isfinite(x.a) && x.v.allFinite(); }
+bool is_moderate(double x) { return std::abs(x) < 1e70; }
+bool is_moderate(const Jet& x) { return is_moderate(x.a) && (x.v.array().abs() < 1e70).all(); }
 
 }  // namespace
 
@@ -44,8 +44,8 @@ struct Misfit::Functor {
       *residuals = x.residual(predicted);
       if (misfit.likelihood_ != nullptr)
         *residuals = (*misfit.likelihood_)(*residuals, x.observable);
-      // Ceres would print a residual that is not finite, however silent it is told to be.
-      if (!is_finite(*residuals * *residuals)) return reject(x);
+      // Ceres would print a residual or a step that is not finite, however silent it is told to be.
+      if (!is_moderate(*residuals)) return reject(x);
       ++residuals;
     }
     return true;

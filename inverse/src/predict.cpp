@@ -27,8 +27,10 @@ Prediction predict(Solver& solver, const Experiment& experiment, const Calibrati
   for (std::size_t i = 0; i < names.size(); ++i) {
     const Noise kind = i < noise.size() ? noise[i] : Noise{};
     const double fitted = sigma_of(calibration, names[i]);
-    const double sigma =
-        band == Band::curve ? 0 : (std::isnan(fitted) ? kind.sigma.value_or(fitted) : fitted);
+    const double sigma = band == Band::curve
+                             ? 0
+                             : (std::isnan(fitted) ? kind.sigma.value_or(fitted)
+                                                   : fitted * widening(calibration.freedom));
     Eigen::MatrixXd gradients(path.rows, path.columns);
     for (Eigen::Index row = 0; row < gradients.rows(); ++row) {
       gradients.row(row) = Eigen::RowVectorXd::Map(path.sensitivities(row, i), gradients.cols());

@@ -13,6 +13,7 @@ using Eigen::Index;
 struct End {
   Index variable;
   double direction;            // 1 or -1
+  bool abandoned = false;      // For its cost.
   double distance = infinity;  // From the optimum; infinite if the end is open.
   std::vector<Estimate::ProfilePoint> points;
   std::vector<double> better;  // A better point than the optimum, if one turned up.
@@ -23,7 +24,7 @@ struct End {
 class Walk {
  public:
   Walk(LocalFit& local, const FitProblem& problem, const Optimum& optimum, double threshold,
-       End& end)
+       std::size_t budget, End& end)
       : local_(local),
         problem_(problem),
         optimum_(optimum),
@@ -34,6 +35,7 @@ class Walk {
     constexpr double precision = 0.02;
     effort_ = {iterations, 1e-3 * threshold / optimum.squares, precision * threshold};
     effort_.likelihood = &optimum.likelihood;
+    effort_.solver_steps = budget / 4;
     // Experiments that share nothing do not feel each other.
     for (const FitProblem::Variable& x : problem.variables) {
       effort_.fixed.push_back(!problem.has_shared() && x.run != problem.variables[i_].run);
@@ -51,6 +53,7 @@ class Walk {
     const double room = std::min(
         std::abs((end_.direction > 0 ? problem_.upper : problem_.lower)[i_] - optimum_.z[i_]),
         logarithm ? 35 : 1e6 * std::max(size, first_distance(guess)));
+    const std::size_t steps_before = local_.solver_steps();
     inner_ = {0, 0, optimum_.z};
     slope_ = guess[i_] > 0 ? Eigen::VectorXd(end_.direction * guess / guess[i_])
                            : Eigen::VectorXd::Zero(guess.size());
@@ -58,6 +61,8 @@ class Walk {
         std::min({first_distance(guess), room, optimum_.z[i_] == 0 ? infinity : 2 * size});
     for (int count = 0; count < most_points && inner_.distance < room && end_.better.empty();
          ++count) {
+      end_.abandoned = local_.solver_steps() - steps_before > 4 * effort_.solver_steps;
+      if (end_.abandoned) break;
       const Point before = inner_;
       const Point point = visit(distance);
       if (std::abs(point.root - 1) < tolerance) {
@@ -184,6 +189,10 @@ std::optional<Eigen::VectorXd> profile_all(const Solver& solver, const Solver* s
     ends.insert(ends.end(), {{i, -1}, {i, 1}});
   }
   FitTeam team(scout != nullptr && resolves(1e-6, least, optimum) ? *scout : solver, problem);
+  // Far out, the equations may grow stiff or fast without limit.
+  constexpr std::size_t solves_worth = 600;
+  team[0].descend(optimum.z, {0});
+  const std::size_t budget = solves_worth * (team[0].solver_steps() + 50);
   const std::size_t round = 64 * options.processes->size();
   for (std::size_t done = 0; done < ends.size(); done += round) {
     if (!patience.goes_on("profiles", static_cast<double>(done) / static_cast<double>(ends.size())))
@@ -192,12 +201,12 @@ std::optional<Eigen::VectorXd> profile_all(const Solver& solver, const Solver* s
     const auto walk = [&](std::size_t first, std::size_t count) {
       parallel_for(count, team.size(), [&](std::size_t k, std::size_t thread) {
         End& end = some[first + k];
-        Walk(team[thread], problem, optimum, uncertainty.threshold(end.variable), end)
+        Walk(team[thread], problem, optimum, uncertainty.threshold(end.variable), budget, end)
             .run(uncertainty.move_to_end(end.variable));
       });
     };
     spread(*options.processes, some.size(), 1, walk, [&](std::size_t k, Parcel& parcel) {
-      parcel(some[k].distance, some[k].points, some[k].better);
+      parcel(some[k].abandoned, some[k].distance, some[k].points, some[k].better);
     });
   }
   summary.solves += team.solves();
@@ -207,6 +216,11 @@ std::optional<Eigen::VectorXd> profile_all(const Solver& solver, const Solver* s
     Estimate& estimate = summary.parameters[end.variable];
     std::optional<double>& limit = end.direction > 0 ? estimate.upper : estimate.lower;
     limit.reset();
+    if (end.abandoned && !std::isfinite(end.distance)) {
+      summary.warnings.push_back(
+          fmt::format("The profile of {} grew too costly to follow {}, and that end is left open.",
+                      estimate.label(), end.direction > 0 ? "upwards" : "downwards"));
+    }
     if (std::isfinite(end.distance))
       limit = problem.value(end.variable, optimum.z[end.variable] + end.direction * end.distance);
     if (end.direction < 0) estimate.profile = {{estimate.value, 0}};

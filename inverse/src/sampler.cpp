@@ -185,10 +185,20 @@ void warn_of_disagreement(const FitOptions& options, FitSummary& summary) {
     if (!(x.r_hat <= agreeing_r_hat && x.effective_samples >= static_cast<double>(options.samples)))
       names.push_back(summary.parameters[i].label());
   }
+  for (std::size_t i = 0; names.empty() && i < summary.parameters.size(); ++i) {
+    const Posterior::Marginal& x = summary.posterior->marginals[i];
+    const Estimate& estimate = summary.parameters[i];
+    if (x.upper > estimate.lower.value_or(-infinity) && x.lower < estimate.upper.value_or(infinity))
+      continue;
+    summary.warnings.push_back(
+        fmt::format("The posterior of {} lies outside its interval: the residuals' correlation "
+                    "changes the answer. Check the model and the priors.",
+                    estimate.label()));
+  }
   if (names.empty()) return;
   summary.warnings.push_back(
       fmt::format("The chains have not settled for {}, so the posterior cannot be trusted. Give "
-                  "what the data leave open a prior or bounds.",
+                  "what the data leave open a prior or bounds, or a log scale.",
                   listing(names)));
 }
 

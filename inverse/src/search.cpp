@@ -21,8 +21,6 @@ double margin_of(const FitProblem& problem) {
   return 1e-5 * static_cast<double>(problem.observables.size());
 }
 
-Candidate candidate_of(const Optimum& x) { return {x.z, x.deviance, x.stranded}; }
-
 // Rounds of local fits. They differ in where the shared variables start: around the user's values,
 // around the best point so far, or at that point with two of its values exchanged.
 class Search {
@@ -46,6 +44,8 @@ class Search {
       descend_from(starts, found);
       for (Candidate& x : found) record(std::move(x));
       starts += found.size();
+      if (starts >= least_starts && starts - found.size() < least_starts && is_poor())
+        scan_finely();
     }
     result_.confirmed = confirmed() || shared_.empty();
     result_.solves = team_.solves();
@@ -54,6 +54,42 @@ class Search {
   }
 
  private:
+  [[nodiscard]] Candidate candidate_of(const Optimum& x) const {
+    return {x.z, x.deviance, x.stranded,
+            x.solved() ? problem_.unexplained(x.at.residuals, x.likelihood) : 0};
+  }
+
+  // Many starts agree on a fit that explains little: it is where they all end up when they miss a
+  // narrow valley.
+  [[nodiscard]] bool is_poor() const { return result_.best.unexplained > 0.25; }
+
+  // Looks for such a valley, as a frequency has. Each variable in turn goes through a fine grid,
+  // where it is judged by the fit that one step in the others would reach.
+  void scan_finely() {
+    constexpr std::size_t points = 400;
+    constexpr double widest = 3.5;  // In e-folds.
+    for (const Index i : shared_) {
+      LocalFit::Effort look{.iterations = 0, .fixed = std::vector<bool>(problem_.size())};
+      look.fixed[i] = true;
+      std::vector<Candidate> tried(points, {result_.best.z});
+      parallel_for(points, team_.size(), [&](std::size_t k, std::size_t thread) {
+        const double move = widest * (2 * static_cast<double>(k) / points - 1);
+        double& z = tried[k].z[i];
+        z = problem_.variables[i].unknown.log_scale ? centre_[i] + move
+                                                    : centre_[i] * std::exp(move);
+        if (z < problem_.lower[i] || z > problem_.upper[i]) return;
+        const Optimum point = team_[thread].descend(tried[k].z, look);
+        if (point.solved())
+          tried[k].deviance =
+              point.deviance +
+              std::ssize(problem_.observables) * std::log1p(-point.gain / (1.001 * point.squares));
+      });
+      record(candidate_of(
+          team_[0].descend(std::ranges::min(tried, {}, &Candidate::deviance).z, effort_)));
+      if (!is_poor()) return;
+    }
+  }
+
   // The first start shows what one should cost, since a wild one can make the equations very stiff,
   // and what size to give a parameter that was started at 0.
   void begin(const Eigen::VectorXd& first, bool more_follow) {
@@ -107,7 +143,8 @@ class Search {
     };
     spread(*options_.processes, found.size(), 1, descend, [&](std::size_t i, Parcel& parcel) {
       found[i].z.resize(problem_.size());
-      parcel(std::span(found[i].z.data(), found[i].z.size()), found[i].deviance, found[i].stranded);
+      parcel(std::span(found[i].z.data(), found[i].z.size()), found[i].deviance, found[i].stranded,
+             found[i].unexplained);
     });
   }
 
@@ -180,7 +217,8 @@ class Search {
   }
 
   [[nodiscard]] bool confirmed() const {
-    return result_.starts >= least_starts && result_.confirmations >= confirmations_needed;
+    return result_.starts >= (is_poor() ? most_starts : least_starts) &&
+           result_.confirmations >= confirmations_needed;
   }
 
   const FitProblem& problem_;

@@ -11,6 +11,7 @@ struct Candidate {
   Eigen::VectorXd z;
   double deviance = infinity;
   bool stranded = false;
+  double unexplained = 0;  ///< As FitProblem gives it.
 };
 
 struct SearchResult {

@@ -6,9 +6,9 @@
 #include <Eigen/Cholesky>
 #include <Eigen/Eigenvalues>
 #include <boost/math/distributions/chi_squared.hpp>
-#include <boost/math/distributions/students_t.hpp>
 
 #include "correlation.hpp"
+#include "doubt.hpp"
 
 namespace odegraft {
 namespace {
@@ -16,10 +16,12 @@ namespace {
 using Eigen::Index;
 using Eigen::MatrixXd;
 
+constexpr double outlier =
+    3.5;  // A robust residual this large has next to no part in the estimate.
+
 std::vector<ResidualSeries> split_by_observable(const FitProblem& problem,
                                                 const Eigen::VectorXd& residuals,
                                                 const MatrixXd& basis) {
-  constexpr double outlier = 3.5;  // A robust residual this large has no part in the estimate.
   std::vector<ResidualSeries> all(problem.noise.size());
   std::vector<std::vector<Index>> rows(all.size());
   Index row = 0;
@@ -65,7 +67,7 @@ Uncertainty::Uncertainty(const Optimum& point, const FitProblem& problem)
                      ? std::max(count - static_cast<double>(root_.cols()), std::min(freedom_, 1.0))
                      : freedom_;
              spare > 0) {
-    quantile_ = boost::math::quantile(boost::math::students_t(spare), 0.975);
+    quantile_ = normal_95 * widening(spare);
   }
   judge_noise();
 }
@@ -138,9 +140,7 @@ void Uncertainty::judge_noise() {
     double variance = variance_;
     if (differ && freedoms[j] >= 2) {
       variance =
-          squares[j] / freedoms[j] *
-          std::pow(boost::math::quantile(boost::math::students_t(freedoms[j]), 0.975) / quantile_,
-                   2);
+          squares[j] / freedoms[j] * std::pow(normal_95 * widening(freedoms[j]) / quantile_, 2);
     }
     const auto correlation = noisy ? find_correlation(all[j], quantile_) : std::nullopt;
     covariance_ += correlation ? correlation->covariance
@@ -185,6 +185,7 @@ Calibration Uncertainty::calibration() const {
   Calibration result;
   for (Index i = 0; i < problem_.size(); ++i)
     result.quantities.push_back(problem_.quantity(i, point_.z[i]));
+  result.freedom = std::max(freedom_, 0.0);
   result.undetermined = moves_of(slopes().asDiagonal() * loose_);
   if (has_intervals() && root_.cols() > 0) {
     const Eigen::LDLT<MatrixXd> factors(covariance_);
@@ -209,7 +210,9 @@ FitSummary Uncertainty::summary() const {
   summary.measurements = problem_.observables.size();
   summary.calibration = calibration();
   const MatrixXd inverse = root_ * root_.transpose();
-  const double variance = problem_.pulls.empty() ? point_.squares / freedom_ : 1;
+  // Robust residuals' Jacobian overstates Student's information by a fifth.
+  const double variance =
+      problem_.robust ? 1.2 : (problem_.pulls.empty() ? point_.squares / freedom_ : 1);
   const Eigen::VectorXd slope = slopes();
   const auto has_error = [&](Index i) { return determined_[i] && freedom_ > 0; };
   for (Index i = 0; i < problem_.size(); ++i) {
@@ -258,6 +261,17 @@ void Uncertainty::warn(FitSummary& summary) const {
                                        combinations > 1 ? "s" : "")
                          : "",
         loose_.cols() > 1 ? std::to_string(loose_.cols()) : "one"));
+  }
+  const auto count = std::ssize(problem_.observables);
+  if (const Index outliers = (point_.at.residuals.head(count).array().abs() > outlier).count();
+      problem_.robust && outliers > 0) {
+    warnings.push_back(
+        fmt::format("The robust loss discounts {} of the {} measurements.", outliers, count));
+  }
+  for (const FitProblem::Pull& pull : problem_.pulls) {
+    if (std::abs(pull(point_.z[pull.variable])) < 3) continue;
+    warnings.push_back(fmt::format("The data pull {} over three deviations from its prior.",
+                                   summary.parameters[pull.variable].label()));
   }
   if (freedom_ <= 0) {
     warnings.emplace_back(

@@ -71,7 +71,9 @@ def casadi_fit(folder: Path, options: Table) -> Callable[[], float]:
     free = {name: entry for name, entry in model["parameters"].items() if field(entry, "fit")}
     z = casadi.MX.sym("z", len(free))
     parameters = {name: field(entry, "value") for name, entry in model["parameters"].items()}
-    start, lower, upper = [], [], []
+    start: list[float] = []
+    lower: list[float] = []
+    upper: list[float] = []
     for i, (name, entry) in enumerate(free.items()):
         logarithm = entry.get("scale") == "log"
         parameters[name] = casadi.exp(z[i]) if logarithm else z[i]

@@ -70,6 +70,7 @@ struct Calibration {
   /// Changes that the data do not feel, at any size.
   std::vector<Move> undetermined;
   std::vector<Residuals> residuals;
+  double freedom = 0;  ///< The residuals' degrees of it; 0 if unknown.
 
   /// Gives an experiment the values that were fitted to one of its name alone.
   void apply_to(Experiment& experiment, const System& system) const;
