@@ -43,8 +43,9 @@ int main() try {
         new ExperimentCost(*solver, run, {{"k", "air"}, {"T"}}, std::array{Noise{.sigma = 0.05}});
     problem.AddResidualBlock(cost, nullptr, shared.data(), &starts[i]);
   }
-  problem.AddResidualBlock(new ceres::AutoDiffCostFunction<AirReading, 1, 2>(new AirReading),
-                           nullptr, shared.data());
+  auto* reading = new AirReading;
+  problem.AddResidualBlock(new ceres::AutoDiffCostFunction<AirReading, 1, 2>(reading), nullptr,
+                           shared.data());
 
   ceres::Solver::Options options;
   options.linear_solver_type = ceres::DENSE_QR;

@@ -86,7 +86,7 @@ double invert_error(const Model& model, Solver& solver) {
   std::vector<double> errors(data.size());
   for_each_in_parallel(solver, data.size(), [&](Solver& worker, std::size_t i) {
     const Input truth = std::exchange(data[i].conditions.inputs[0], Input());
-    const Input found = invert(worker, data[i], 0).input;
+    const Input found = invert(worker, data[i], 0).inputs.at(0).value;
     double error = 0;
     double norm = 0;
     for (const double t : data[i].times) {

@@ -100,9 +100,11 @@ class Command {
     app_.add_flag("--json", arguments_.json, "Print the result as JSON");
   }
 
-  void repeated(const std::string& name, std::vector<std::string>& values, const std::string& kind,
-                const std::string& help) {
-    app_.add_option(name, values, help + "; repeatable")->type_name(kind)->allow_extra_args(false);
+  CLI::Option* repeated(const std::string& name, std::vector<std::string>& values,
+                        const std::string& kind, const std::string& help) {
+    return app_.add_option(name, values, help + "; repeatable")
+        ->type_name(kind)
+        ->allow_extra_args(false);
   }
 
  private:
@@ -219,15 +221,32 @@ void add_invert(CLI::App& app, Arguments& x) {
                   "fitted.toml measured.csv --unknown power --bounds 0,100", invert);
   command.text("TABLE", x.table, "", "A CSV file with t, the other inputs and the measurements")
       ->required();
-  command.text("--unknown", x.unknown, "INPUT", "The input to recover")->required();
+  command.repeated("--unknown", x.unknown, "INPUT", "An input to recover")->required();
   command.columns();
   command.number("--sigma", x.sigma, "The measurements' standard deviation, if known");
-  command.text("--bounds", x.bounds, "LOW,HIGH",
-               "The input's least and greatest values; either may be empty");
+  command.repeated(
+      "--bounds", x.bounds, "LOW,HIGH",
+      "The least and greatest values, of all inputs or of each in turn; either may be empty");
+  command.repeated("--fit", x.also_fitted, "NAME", "Find this parameter or initial state too");
+  command.choice<Penalty>(
+      "--penalty", x.invert.penalty,
+      {{"gp", Penalty::gaussian_process},
+       {"smooth", Penalty::smoothness},
+       {"tv", Penalty::total_variation}},
+      "A Gaussian process (the default), a small derivative, or total variation for steps");
   command.count("--order", x.invert.order,
-                "Keep this derivative small: 1 to 4. By default the data choose");
+                "The process's smoothness, 1 to 6, which the data choose by default; or the "
+                "derivative, 0 to 6 (default 2)");
+  command.number("--length-scale", x.invert.length_scale,
+                 "The process's. By default the data choose");
   command.number("--strength", x.invert.strength,
-                 "That penalty's weight. By default the data choose");
+                 "The penalty's weight. By default the data choose");
+  command.text("--sweep", x.sweep, "FILE", "Write the answers for other strengths here, as CSV");
+  command.choice<InvertMethod>("--method", x.invert.method,
+                               {{"lm", InvertMethod::levenberg_marquardt},
+                                {"lbfgs", InvertMethod::lbfgs},
+                                {"adam", InvertMethod::adam}},
+                               "How to search on a surrogate (default lm)");
   command.text("-o,--output", x.output, "FILE", "Write the result here, whole or not at all");
   command.any_solver(without_polish);
   command.common();

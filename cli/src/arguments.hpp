@@ -44,9 +44,9 @@ struct Arguments {
   JointOptions joint_options;
   std::string held_out, draws;
 
-  std::string unknown;
+  std::vector<std::string> unknown, bounds;
   std::optional<double> sigma;
-  std::string bounds;
+  std::string sweep;
   InvertOptions invert;
 };
 

@@ -26,10 +26,7 @@ std::vector<FreeParameter> free_parameters(const Job& job) {
   const auto include = [&](const std::string& name) -> FreeParameter& {
     const auto is_named = [&](const FreeParameter& x) { return x.name(system) == name; };
     if (const auto found = std::ranges::find_if(free, is_named); found != free.end()) return *found;
-    const auto described = std::ranges::find_if(job.model.fixed_parameters, is_named);
-    return free.emplace_back(described != job.model.fixed_parameters.end()
-                                 ? *described
-                                 : FreeParameter::named(system, name));
+    return free.emplace_back(job.model.free_parameter(name));
   };
   for (const std::string& name : job.arguments.also_fitted) include(name);
   for (const std::string& name : job.arguments.per_experiment) include(name).per_experiment = true;

@@ -68,6 +68,7 @@ Job::Job(const Arguments& given)
   check_output(arguments, arguments.output);
   check_output(arguments, arguments.rejected);
   check_output(arguments, arguments.draws);
+  check_output(arguments, arguments.sweep);
   if (!arguments.rejected.empty()) {
     if (arguments.surrogate.empty() || !solver.guard) {
       throw InputError("--rejected needs a guarded --surrogate.");

@@ -208,6 +208,15 @@ Model parse_model(std::string text, const std::string& file) {
   return model;
 }
 
+FreeParameter Model::free_parameter(std::string_view name) const {
+  for (const auto* described : {&free_parameters, &fixed_parameters}) {
+    for (const FreeParameter& x : *described) {
+      if (x.name(system) == name) return x;
+    }
+  }
+  return FreeParameter::named(system, name);
+}
+
 Model load_model(const std::filesystem::path& path) {
   return parse_model(read_file(path), path.string());
 }

@@ -12,8 +12,8 @@ using namespace odegraft;
 
 struct odegraft_solver {
   template <class Model>
-  odegraft_solver(Model model, const std::string& backend, const StepOptions& options)
-      : stepper(std::move(model), backend, options),
+  odegraft_solver(const Model& model, const std::string& backend, const StepOptions& options)
+      : stepper(model, backend, options),
         problem(system().default_case(std::vector(system().layout().inputs, Input(not_a_number)))) {
   }
 
@@ -65,13 +65,13 @@ T* given(T* pointer, const char* name) {
 }
 
 template <class Model>
-void create(Model model, const char* backend, const odegraft_options* options,
+void create(const Model& model, const char* backend, const odegraft_options* options,
             odegraft_solver** solver) {
   const odegraft_options x = options != nullptr ? *options : odegraft_options{};
   const auto unless_zero = [](auto value) {
     return value != 0 ? std::optional(value) : std::nullopt;
   };
-  *solver = new odegraft_solver(std::move(model), given(backend, "backend"),
+  *solver = new odegraft_solver(model, given(backend, "backend"),
                                 {unless_zero(x.rtol), unless_zero(x.atol), unless_zero(x.max_steps),
                                  unless_zero(x.longest_gap), x.threads});
 }

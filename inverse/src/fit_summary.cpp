@@ -65,6 +65,7 @@ std::string FitSummary::report() const {
   if (posterior) text += posterior_table(*this, width);
   text += strong_correlations(*this);
   std::vector<std::string> sigmas;
+  sigmas.reserve(calibration.residuals.size());
   for (const auto& x : calibration.residuals)
     sigmas.push_back(fmt::format("{} {:.4g}", x.observable, x.sigma));
   return text +

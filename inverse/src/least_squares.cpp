@@ -56,7 +56,7 @@ ceres::Solver::Options options_for(const Minimization& how) {
   options.parameter_tolerance = 1e-14;  // It compares a step with the largest variable.
   options.gradient_tolerance = 0;       // It is absolute, and so depends on the data's units.
   options.min_lm_diagonal = 1e-30;      // As does this.
-  options.initial_trust_region_radius = how.bold ? 1e24 : 1e2;
+  options.initial_trust_region_radius = 1e2;
   if (how.even_damping > 0) {
     options.jacobi_scaling = false;
     options.min_lm_diagonal = options.max_lm_diagonal = how.even_damping;
@@ -104,6 +104,7 @@ std::size_t minimize(std::span<const Term> terms, Eigen::VectorXd& z, const Mini
   ceres::Problem problem;
   for (const auto& [cost, offsets] : terms) {
     std::vector<double*> blocks;
+    blocks.reserve(offsets.size());
     for (const Eigen::Index offset : offsets) blocks.push_back(&z[offset]);
     problem.AddResidualBlock(new Shielded(*cost, watch.exception), nullptr, blocks);
   }

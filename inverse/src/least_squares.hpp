@@ -29,8 +29,7 @@ std::optional<Linearization> linearize(std::span<const Term> terms, const Eigen:
 struct Minimization {
   std::size_t max_iterations = 100;
   double tolerance = 1e-12;  ///< On the relative change in the cost.
-  /// Whether to trust the first Gauss-Newton step, as a nearly linear problem can.
-  bool bold = false;
+
   /// If positive, steps are damped alike in all variables, at first by this much (Levenberg's
   /// rule). Otherwise each is damped by its own curvature (Marquardt's), which lets one that has
   /// little run away.

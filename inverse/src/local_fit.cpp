@@ -180,8 +180,7 @@ std::size_t LocalFit::take_steps(Optimum& point, const Effort& effort, std::size
     return point.gain <= effort.enough + effort.tolerance * (point.squares + 1e-9 * point.signal);
   };
   if (arrived()) return 0;
-  Minimization how{iterations,     effort.tolerance, false,     0,
-                   problem_.lower, problem_.upper,   point.held};
+  Minimization how{iterations, effort.tolerance, 0, problem_.lower, problem_.upper, point.held};
   // A step that looks modest in a logarithm can leap onto a plateau, so those go by stages.
   constexpr double stage = 2.5;
   for (Index i = 0; i < point.z.size(); ++i) {

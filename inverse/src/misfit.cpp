@@ -77,9 +77,6 @@ void Misfit::Plan::assign(std::span<const double> values, Case& problem, std::si
   if (!wanted.states.empty()) problem.initial.resize(states);
   for (const std::size_t i : wanted.states) problem.initial[i] = *next++;
   for (const std::size_t i : wanted.parameters) problem.parameters[i] = *next++;
-  for (const std::size_t i : wanted.inputs) {
-    for (double& value : problem.inputs[i].values()) value = *next++;
-  }
 }
 
 Misfit::Misfit(Solver& solver, Case conditions, std::span<const double> times,
@@ -112,21 +109,6 @@ std::unique_ptr<ceres::CostFunction> Misfit::cost_function() {
   }
   cost->SetNumResiduals(static_cast<int>(measurements_.size()));
   return cost;
-}
-
-void tally(std::span<const Measurement> measurements, const double* weighted_residuals,
-           std::vector<ResidualSums>& by_observable) {
-  double previous = 0;
-  for (std::size_t i = 0; i < measurements.size(); ++i) {
-    const Measurement& x = measurements[i];
-    const double residual = weighted_residuals[i] / x.weight;
-    if (i > 0 && measurements[i - 1].observable != x.observable) previous = 0;
-    if (by_observable.size() <= x.observable) by_observable.resize(x.observable + 1);
-    ResidualSums& sums = by_observable[x.observable];
-    sums = {sums.count + 1, sums.squares + residual * residual,
-            sums.products + residual * previous};
-    previous = residual;
-  }
 }
 
 }  // namespace odegraft

@@ -53,7 +53,7 @@ struct Likelihood {
   }
 };
 
-/// One experiment's weighted residuals, as a function of parameters or of an input's values.
+/// One experiment's weighted residuals, as a function of parameters and initial states.
 ///
 /// Jets cannot go through an adaptive integrator, and Ceres calls a functor once for every few
 /// variables. So one solve with sensitivities is kept for each point, and the functor gives the
@@ -102,23 +102,5 @@ class Misfit {
   std::size_t solves_ = 0;
   std::size_t solver_steps_ = 0;
 };
-
-/// Sums over residuals, for their size and for the correlation between neighbours in time.
-struct ResidualSums {
-  double count = 0, squares = 0, products = 0;
-
-  [[nodiscard]] double rms() const { return count > 0 ? std::sqrt(squares / count) : 0; }
-  [[nodiscard]] double correlation() const { return squares > 0 ? products / squares : 0; }
-};
-
-/// Adds unweighted residuals to the sums of their observables.
-void tally(std::span<const Measurement> measurements, const double* weighted_residuals,
-           std::vector<ResidualSums>& by_observable);
-
-/// How many times as much a mean of residuals varies when neighbours have this correlation.
-inline double variance_inflation(double correlation) {
-  const double r = std::clamp(correlation, 0.0, 0.99);
-  return (1 + r) / (1 - r);
-}
 
 }  // namespace odegraft

@@ -2,62 +2,231 @@
 #include <odegraft/inverse/invert.hpp>
 #include <odegraft/surrogate/train.hpp>
 
+#include <Eigen/LU>
+
 #include <algorithm>
 
-#include "smoothing.hpp"
+#include "instruction_sets.hpp"
+#include "invert/smoother.hpp"
 #include "synthetic.hpp"
-#include "weighting.hpp"
 
 namespace odegraft {
 namespace {
 
-struct Recovery {
-  double median_error = 0;
-  double coverage = 0;
-};
-
-// Recovers unseen inputs from the first state, starting at zero. `noise` is a share of its size.
-Recovery recover(const Model& model, Solver& solver, std::size_t count, double noise = 0) {
-  std::vector<double> errors;
-  Recovery result;
-  for (const Case& truth : CaseSampler(model.system, *model.domain).draw(count, 5)) {
-    const std::vector<double> times = even_times(0, 1, 100);
-    const std::vector<double> clean = measure(model.system, truth, times).measurements[0].values;
-    const double size = Eigen::VectorXd::Map(clean.data(), 100).norm() / 10;
-    Experiment data = measure(model.system, truth, times, noise * size, errors.size());
-    data.conditions.inputs[0] = Input();
-    const Inversion found = invert(solver, data, 0);
-    EXPECT_TRUE(found.converged);
-    double error = 0;
+// Of a recovered input at a record's times.
+struct Score {
+  Score(const RecoveredInput& found, const Input& truth, std::span<const double> times) {
+    const auto count = static_cast<double>(times.size());
     double norm = 0;
     for (const double t : times) {
-      const double u = truth.inputs[0](t);
-      error += std::pow(found.input(t) - u, 2);
-      norm += u * u;
-      if (found.lower(t) <= u && u <= found.upper(t)) {
-        result.coverage += 0.01 / static_cast<double>(count);
-      }
+      rmse += std::pow(found.value(t) - truth(t), 2) / count;
+      norm += std::pow(truth(t), 2) / count;
+      coverage += found.lower(t) <= truth(t) && truth(t) <= found.upper(t) ? 1 / count : 0;
+      half_width += (found.upper(t) - found.lower(t)) / 2 / count;
     }
-    errors.push_back(std::sqrt(error / norm));
+    rmse = std::sqrt(rmse);
+    error = rmse / std::sqrt(norm);
   }
-  std::ranges::sort(errors);
-  result.median_error = errors[count / 2];
-  return result;
+
+  double rmse = 0, error = 0, coverage = 0, half_width = 0;
+};
+
+// A record of the first state whose inputs are blank. `noise` is a share of the state's standard
+// deviation.
+Experiment blind_record(const System& system, const Case& truth, const std::vector<double>& times,
+                        double noise, std::uint64_t seed = 0) {
+  const std::vector<double> clean = measure(system, truth, times).measurements[0].values;
+  const Eigen::ArrayXd values = Eigen::ArrayXd::Map(clean.data(), std::ssize(clean));
+  Experiment data = measure(system, truth, times,
+                            noise * std::sqrt((values - values.mean()).square().mean()), seed);
+  std::ranges::fill(data.conditions.inputs, Input());
+  return data;
 }
 
-TEST(Invert, RecoversAnInputThroughCvodeAndThroughASurrogate) {
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+struct Recovery {
+  double median_error, coverage;
+  double regret;  // The median error over that of the best strength in hindsight.
+};
+
+// Recovers unseen inputs at 100 times. The true ones have `sensors` values.
+Recovery recover(Solver& solver, std::size_t count, double noise, InputProcess process,
+                 const InvertOptions& options = {}) {
+  const System& system = solver.system();
+  const std::vector<double> times = even_times(0, 1, 100);
+  const std::vector<Case> truths =
+      CaseSampler(system, {.inputs = {process}, .base = system.default_case()}).draw(count, 5);
+  std::vector<Experiment> records;
+  records.reserve(count);
+  for (const Case& truth : truths)
+    records.push_back(blind_record(system, truth, times, noise, records.size()));
+  std::vector<double> errors;
+  std::vector<double> least;
+  double coverage = 0;
+  for (const Inversion& found :
+       invert(solver, records, std::array<std::size_t, 1>{0}, {}, options)) {
+    EXPECT_TRUE(found.converged);
+    const Input& truth = truths[errors.size()].inputs[0];
+    const Score score(found.inputs.at(0), truth, times);
+    coverage += score.coverage / static_cast<double>(count);
+    errors.push_back(score.error);
+    least.push_back(score.error);
+    for (const auto& variant : found.inputs[0].sweep)
+      least.back() = std::min(least.back(), Score({variant.value}, truth, times).error);
+  }
+  std::printf("median %.3g, coverage %.3f, regret %.2f\n", median(errors), coverage,
+              median(errors) / median(least));
+  return {median(errors), coverage, median(errors) / median(least)};
+}
+
+TEST(Invert, RecoversAnExactInputWithEveryClassicalSolver) {
+  for (const Method method : all_methods) {
+    const auto solver = make_classical_solver(example_model("affine").system, {method, 1e-10});
+    EXPECT_LT(recover(*solver, method == Method::automatic ? 100 : 3, 0, {.length_scale = 0.4})
+                  .median_error,
+              1e-4);
+  }
+}
+
+TEST(Invert, TakesASurrogateAloneOrPolishesItsAnswerByEachMethod) {
   const Model model = example_model("affine");
-  const auto cvode = make_solver(model.system, {.name = "cvode"});
-  EXPECT_LT(recover(model, *cvode, 11).median_error, 1e-4);
-  const Surrogate surrogate = train(*cvode, *model.domain, {.teacher = Teacher::physics}).surrogate;
-  EXPECT_LT(recover(model, *make_unguarded_solver(surrogate, model.system), 11).median_error, 1e-3);
+  const auto solver = make_solver(model.system);
+  const auto network = make_unguarded_solver(
+      train(*solver, *model.domain, {.teacher = Teacher::physics}).surrogate, model.system);
+  const InputProcess process = model.domain->inputs[0];
+  for (const InvertMethod method :
+       {InvertMethod::levenberg_marquardt, InvertMethod::lbfgs, InvertMethod::adam}) {
+    InvertOptions options{.method = method, .adam_steps = 2000};
+    EXPECT_LT(recover(*network, 3, 0, process, options).median_error,
+              method == InvertMethod::levenberg_marquardt ? 1e-3 : 3e-2);
+    options.surrogate = network.get();
+    EXPECT_LT(recover(*solver, 2, 0, process, options).median_error, 1e-5);
+  }
 }
 
-TEST(Invert, ItsBandCoversANonlinearSystemsInputUnderUnstatedNoise) {
-  const Model model = example_model("forced_pendulum");
-  const Recovery result = recover(model, *make_solver(model.system), 21, 0.01);
-  EXPECT_LT(result.median_error, 0.35);
-  EXPECT_GT(result.coverage, 0.85);
+TEST(Invert, ItsBandCoversUnderUnstatedNoise) {
+  const Recovery result =
+      recover(*make_solver(example_model("affine").system), 100, 0.01, {.sensors = 317});
+  EXPECT_LT(result.median_error, 3e-2);
+  EXPECT_THAT(result.coverage, testing::AllOf(testing::Ge(0.9), testing::Le(0.99)));
+}
+
+TEST(Invert, ChoosesNearlyTheBestStrengthForAPendulum) {
+  const Recovery result = recover(*make_solver(example_model("forced_pendulum").system), 61, 0.01,
+                                  {.sensors = 317}, {.sweep = true});
+  EXPECT_LT(result.regret, 1.3);
+  EXPECT_GT(result.coverage, 0.9);
+}
+
+TEST(Invert, TotalVariationHalvesTheErrorOnSteps) {
+  const System system = example_model("antiderivative").system;
+  const auto solver = make_solver(system);
+  const std::vector<double> times = even_times(0, 1, 100);
+  std::array<std::vector<double>, 2> errors;
+  for (std::uint64_t seed = 0; seed < 21; ++seed) {
+    Random random(seed);
+    const double a = random.uniform(0.15, 0.35), b = random.uniform(0.45, 0.6),
+                 c = random.uniform(0.7, 0.85);
+    const Input truth({0, a, a, b, b, c, c, 1}, {0, 0, 1, 1, -0.5, -0.5, 0.3, 0.3});
+    const Experiment data = blind_record(system, system.default_case({truth}), times, 0.01, seed);
+    for (const int steps : {0, 1}) {
+      const Inversion found =
+          invert(*solver, data, 0, {},
+                 {.penalty = steps == 1 ? Penalty::total_variation : Penalty::smoothness});
+      errors[steps].push_back(Score(found.inputs.at(0), truth, times).error);
+    }
+  }
+  std::printf("%.3g against %.3g\n", median(errors[1]), median(errors[0]));
+  EXPECT_LT(median(errors[1]), median(errors[0]) / 2);
+}
+
+Input wave(double end, double level, double amplitude, double frequency) {
+  const std::vector<double> times = even_times(0, end, 2000);
+  std::vector<double> values = times;
+  for (double& x : values) x = level + amplitude * std::sin(frequency * x);
+  return {times, values};
+}
+
+TEST(Invert, FindsTwoInputsBesideAKnownOneFromIrregularPartialData) {
+  const System system = parse_model(R"([states]
+    x = { initial = 0, rate = "a + w - x*y" }
+    y = { initial = 1, rate = "b - y + x/5" }
+    [inputs]
+    a = {}
+    w = {}
+    b = {})")
+                            .system;
+  const Case truth =
+      system.default_case({wave(10, 1, 1, 1), wave(10, 0, 1, 7), wave(10, 2, 1, 0.6)});
+  Random random(3);
+  std::vector<double> times(150);
+  for (double& t : times) t = random.uniform(0, 10);
+  times[1] = times[0];
+  std::ranges::sort(times);
+  Experiment data = measure(system, truth, times, 0.005);
+  data.measurements.push_back(measure(system, truth, times, 0.01, 1, 1).measurements[0]);
+  for (std::size_t row = 0; row < times.size(); ++row)
+    data.measurements[row % 3 == 0 ? 0 : 1].values[row] = not_a_number;
+  data.conditions.inputs[0] = data.conditions.inputs[2] = Input();
+  const Inversion found = invert(*make_solver(system), data, std::array<std::size_t, 2>{0, 2});
+  EXPECT_TRUE(found.converged);
+  for (const std::size_t i : {0, 1}) {
+    const Score score(found.inputs.at(i), truth.inputs[2 * i], times);
+    EXPECT_LT(score.error, 0.08);
+    EXPECT_GT(score.coverage, 0.8);
+  }
+}
+
+TEST(Invert, FindsAnInitialStateAndSaysWhatItCannotSeparate) {
+  const System system = example_model("affine").system;
+  Case truth = system.default_case({wave(1, 0, 1, 5)});
+  system.set(truth, "s", 3);
+  Experiment data = blind_record(system, truth, even_times(0, 1, 80), 0.01);
+  system.set(data.conditions, "s", 1);
+  const auto with = [&](const char* name) {
+    return invert(*make_solver(system), data, 0, {},
+                  {.free = {FreeParameter::named(system, name)}});
+  };
+  const Inversion start = with("s");
+  EXPECT_NEAR(start.parameters.at(0).value, 3, 0.01);
+  EXPECT_THAT(start.warnings, testing::IsEmpty());
+  system.set(data.conditions, "s", 3);
+  const Inversion offset = with("b");
+  EXPECT_THAT(offset.warnings, testing::Contains(mentions("cannot separate b")));
+  EXPECT_GT(Score(offset.inputs.at(0), truth.inputs[0], data.times).half_width, 5);
+}
+
+TEST(Invert, ItsBandTakesInTheCalibrationsErrorsAndWidensAtTheEnd) {
+  const Model model = scalar_model("g*u - x", 0, "[parameters]\ng = 2\n[inputs]\nu = {}");
+  const Input truth = wave(10, 5, 1, 1);
+  const Experiment data =
+      blind_record(model.system, model.system.default_case({truth}), even_times(0, 10, 200), 0.002);
+  const auto reach = [&](const InvertOptions& options, double t) {
+    const RecoveredInput found =
+        invert(*make_solver(model.system), data, 0, {}, options).inputs.at(0);
+    return (found.upper(t) - found.value(t)) / found.value(t);
+  };
+  EXPECT_GT(reach({}, 10), 3 * reach({}, 5));
+  EXPECT_NEAR(reach({.calibration = Calibration{{{"g", "", 2}}, {{0.02}}}}, 5), 1.96 * 0.01, 2e-3);
+}
+
+TEST(Invert, FollowsAnUnstableSystemOverALongRecord) {
+  // x = sin t, under a rate that amplifies any error in u by e^200.
+  const Model model = scalar_model("tanh(x/5)*5 + u", 0, "[inputs]\nu = {}");
+  Experiment data{.conditions = model.system.default_case({Input()}),
+                  .times = even_times(0, 200, 4000),
+                  .measurements = {{0}}};
+  Random random(0);
+  for (const double t : data.times)
+    data.measurements[0].values.push_back(std::sin(t) + 0.01 * random.normal());
+  const Inversion found = invert(*make_solver(model.system), data, 0);
+  EXPECT_TRUE(found.converged);
+  EXPECT_NEAR(found.inputs.at(0).value(150), std::cos(150.0) - 5 * std::tanh(std::sin(150.0) / 5),
+              0.03);
 }
 
 TEST(Invert, KeepsToItsBounds) {
@@ -69,9 +238,9 @@ TEST(Invert, KeepsToItsBounds) {
   blind.conditions.inputs[0] = Input();
   const auto solver = make_solver(model.system);
   const Inversion free = invert(*solver, blind, 0);
-  const Inversion bounded = invert(*solver, blind, 0, {}, {.bounds = {0, infinity}});
-  EXPECT_LT(std::ranges::min(free.input.values()), -0.02);
-  EXPECT_GE(std::ranges::min(bounded.lower.values()), 0);
+  const Inversion bounded = invert(*solver, blind, 0, {}, {.bounds = {{0, infinity}}});
+  EXPECT_LT(std::ranges::min(free.inputs.at(0).value.values()), -0.005);
+  EXPECT_GE(std::ranges::min(bounded.inputs.at(0).lower.values()), 0);
   EXPECT_LT(bounded.rms_residual, 3e-3);  // Clipping the free answer would leave far more.
 }
 
@@ -83,14 +252,15 @@ double worst_error(const Model& model, const Input& truth, const std::vector<dou
   const Inversion found = invert(*make_solver(model.system), data, 0, {}, options);
   EXPECT_TRUE(found.converged);
   double worst = 0;
-  for (const double t : times) worst = std::max(worst, std::abs(found.input(t) - truth(t)));
+  for (const double t : times)
+    worst = std::max(worst, std::abs(found.inputs.at(0).value(t) - truth(t)));
   return worst;
 }
 
 TEST(Invert, StartsWhereTheInputHasAnEffect) {
   const Model arrhenius = scalar_model("1e7*exp(-5000/u) - x", 0, "[inputs]\nu = {}");
   EXPECT_LT(worst_error(arrhenius, Input({0, 5}, {310, 330}), even_times(0, 5, 60), 0.01,
-                        {.bounds = {100, 1000}}),
+                        {.bounds = {{100, 1000}}}),
             1);
 }
 
@@ -107,24 +277,10 @@ TEST(Invert, FindsAnEarlyPulseOnALogarithmicGrid) {
 }
 
 TEST(Invert, ReachesTheOptimumOfAVeryStrongPenalty) {
-  EXPECT_LT(worst_error(example_model("antiderivative"), Input({0, 1}, {1, 3}),
-                        even_times(0, 1, 100), 1e-3, {.order = 2, .strength = 1e9}),
-            0.02);
-}
-
-TEST(Weighting, KeepsWhatIsKnownAndEstimatesTheRest) {
-  const Model model = scalar_model("u", 0, "[inputs]\nu = {}\n[outputs]\ny = \"x\"");
-  const Case truth = model.system.default_case({Input(1)});
-  Experiment data = measure(model.system, truth, even_times(0, 1, 400), 1e-3);
-  data.measurements.push_back(measure(model.system, truth, data.times, 0.5, 1, 1).measurements[0]);
-  const std::array noise{Noise{1e-3}, Noise{}};
-  const Weighting mixed = weigh(data, model.system, noise, {});
-  EXPECT_EQ(mixed.measurements.front().weight, 1e3);
-  EXPECT_NEAR(mixed.measurements.back().weight, 2, 0.3);
-  const Weighting fitted =
-      weigh(data, model.system, noise, Calibration{.residuals = {{"x", 0.01, 0.8}, {"y", 0.5}}});
-  EXPECT_EQ(fitted.measurements.front().weight, 100);
-  EXPECT_TRUE(fitted.calibrated);
+  EXPECT_LT(
+      worst_error(example_model("antiderivative"), Input({0, 1}, {1, 3}), even_times(0, 1, 100),
+                  1e-3, {.penalty = Penalty::smoothness, .strength = 1e9}),
+      0.02);
 }
 
 TEST(Invert, SaysWhenTheInputHasNoEffect) {
@@ -135,16 +291,42 @@ TEST(Invert, SaysWhenTheInputHasNoEffect) {
               mentions("'u' does not affect"));
 }
 
-TEST(Penalty, IsAnIntegralWhateverTheGrid) {
-  std::vector<double> knots = even_times(0, 1, 400);
-  for (double& t : knots) t = 5 * t * (1 + t);
-  Eigen::VectorXd u(400);
-  for (std::size_t order = 1; order <= 3; ++order) {
-    for (Eigen::Index i = 0; i < u.size(); ++i) {
-      u[i] = std::pow(knots[i] / 10, order) / std::tgamma(order + 1);
-    }
-    EXPECT_NEAR((roughness_penalty(knots, order) * u).squaredNorm(), 1, 0.01);
+TEST(Invert, AStrengthMeansTheSameOnAnyGrid) {
+  const System system = example_model("antiderivative").system;
+  const auto solver = make_solver(system);
+  for (const std::size_t order : {0, 1, 2}) {
+    // Four times the samples, at twice the sigma, say as much.
+    const auto at_middle = [&](std::size_t samples, double sigma) {
+      const Experiment data = blind_record(system, system.default_case({wave(1, 0, 1, 9)}),
+                                           even_times(0, 1, samples), 0);
+      const InvertOptions options{.penalty = Penalty::smoothness,
+                                  .order = order,
+                                  .strength = std::pow(81, -1.0 - order) * 100};
+      return invert(*solver, data, 0, std::array{Noise{sigma}}, options).inputs.at(0).value(0.5);
+    };
+    EXPECT_NEAR(at_middle(101, 1), at_middle(401, 2), 0.02);
+    EXPECT_NEAR(at_middle(101, 1), std::sin(4.5) / 2, 0.25);
   }
+}
+
+TEST(Triangle, SolvesLeastSquaresInEveryLaneOnEveryInstructionSet) {
+  Random random(0);
+  const RowMatrix rows = RowMatrix::NullaryExpr(9, 5, [&] { return random.normal(); });
+  const RowMatrix map = RowMatrix::NullaryExpr(4, 4, [&] { return random.normal(); });
+  const RowMatrix weights =
+      RowMatrix::NullaryExpr(9, Triangle::wide, [&] { return std::exp(3 * random.normal()); });
+  RowMatrix mapped = rows.leftCols(4) * map;
+  mapped.col(3) += rows.col(4);
+  for_each_instruction_set([&] {
+    Triangle first(4, Triangle::wide);
+    Triangle second(3, Triangle::wide);
+    for (Eigen::Index i = 0; i < rows.rows(); ++i) first.add(&rows(i, 0), &weights(i, 0));
+    second.add_through(first, 0, map.data());
+    for (Eigen::Index l = 0; l < weights.cols(); ++l) {
+      const Eigen::Matrix4d gram = mapped.transpose() * weights.col(l).asDiagonal() * mapped;
+      EXPECT_NEAR(second.least()[l] * gram.inverse()(3, 3), 1, 1e-7);
+    }
+  });
 }
 
 TEST(Invert, RecoversARealHeatersPower) {
@@ -158,9 +340,11 @@ TEST(Invert, RecoversARealHeatersPower) {
   fitted.apply_to(record.conditions, model.system);
   model.system.set(record.conditions, "Tamb", record.measurements[0].values[0]);
   const Inversion found = invert(*solver, record, 0, {}, {.calibration = fitted.calibration});
-  double squares = 0;
-  for (const double t : record.times) squares += std::pow(found.input(t) - truth(t), 2);
-  EXPECT_LT(std::sqrt(squares / static_cast<double>(record.times.size())), 5);
+  const Score score(found.inputs.at(0), truth,
+                    std::span(record.times).first(record.times.size() * 95 / 100));
+  EXPECT_LT(score.rmse, 2.9);
+  EXPECT_GT(score.coverage, 0.8);
+  EXPECT_LT(score.half_width, 9);
 }
 
 }  // namespace

@@ -43,6 +43,7 @@ class SurrogateSolver final : public Solver {
   }
 
   [[nodiscard]] std::string name() const override { return "deeponet"; }
+  [[nodiscard]] bool restarts_anywhere() const override { return false; }
 
   void integrate(std::span<const Problem> problems, std::span<Trajectory> results) override {
     while (!problems.empty()) {

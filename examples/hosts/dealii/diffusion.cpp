@@ -117,7 +117,8 @@ bool steps_a_system(const Square& square) {
     if (renumbered) dealii::DoFRenumbering::component_wise(dofs);
     Vector y(dofs.n_dofs());
     if (stepper.advance(y, dofs, 0, 1).failed > 0) return false;
-    const dealii::IndexSet second = dealii::DoFTools::extract_dofs(dofs, std::vector{false, true});
+    const dealii::IndexSet second =
+        dealii::DoFTools::extract_dofs(dofs, dealii::ComponentMask(std::vector<bool>{false, true}));
     return std::all_of(second.begin(), second.end(),
                        [&](auto i) { return std::abs(y[i] - 2) < 1e-9; });
   };

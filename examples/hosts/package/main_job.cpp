@@ -31,7 +31,7 @@ int main() try {
   const double a = fit(*solver, {&run, 1}, std::vector<FreeParameter>{{0}}).parameters[0].value;
 
   run.conditions = {.parameters = {a}, .inputs = {Input(0)}};
-  const double u = invert(*solver, run, 0).input(0.25);
+  const double u = invert(*solver, run, 0).inputs.at(0).value(0.25);
 
   std::printf("the surrogate is off by %.0e, a = %.6f, u(0.25) = %.4f\n", std::abs(s_error), a, u);
   return std::abs(s_error) < 1e-3 && std::abs(a - 2) < 1e-6 && std::abs(u - 0.5) < 1e-3 ? 0 : 1;

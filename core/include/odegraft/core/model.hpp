@@ -22,6 +22,10 @@ struct Model {
   std::optional<Domain> domain;
   std::optional<Calibration> calibration;
   std::string source;  ///< The file's text.
+
+  /// The parameter or the initial state called `name`, with any bounds, scale and prior that the
+  /// file gives it.
+  [[nodiscard]] FreeParameter free_parameter(std::string_view name) const;
 };
 
 /// Mistakes throw InputError with the file, the line and the remedy.

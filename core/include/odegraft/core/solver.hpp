@@ -60,6 +60,9 @@ class Solver {
   [[nodiscard]] const System& system() const { return system_; }
   [[nodiscard]] virtual std::string name() const = 0;
   [[nodiscard]] std::unique_ptr<Solver> clone() const;
+  /// Whether a solve may be cut into short ones that each start where the last ended. A network's
+  /// may not.
+  [[nodiscard]] virtual bool restarts_anywhere() const { return true; }
 
   /// The threads that batches use; 0, the default, is one per core.
   /// A host that calls from its own threads sets 1.

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <odegraft/core/model.hpp>
-#include <odegraft/core/solver.hpp>
+#include <odegraft/inverse/fit.hpp>
 
 #include <optional>
 #include <span>
@@ -10,50 +9,96 @@
 
 namespace odegraft {
 
-/// The input is found at the record's times, or at this many of them if there are more.
-inline constexpr std::size_t most_input_values = 500;
-inline constexpr std::size_t most_inverted_measurements = 100'000;
+/// What an unknown input is expected to be like. Time is in units of the record's length.
+enum class Penalty {
+  /// A Matérn process about an unknown mean: order - 1 times differentiable, with a length scale.
+  gaussian_process,
+  /// The integral of the square of derivative number `order`, 2 by default.
+  smoothness,
+  /// The sum of the sizes of its changes, for an input that moves in steps.
+  total_variation,
+};
+
+/// How the surrogate's stage is done.
+enum class InvertMethod {
+  levenberg_marquardt,
+  /// These two minimise the misfit plus the equation's residual on the frozen network, with no
+  /// penalty.
+  lbfgs,
+  adam,
+};
 
 struct InvertOptions {
-  /// Which derivative of the input is kept small: 1 to 4. Unset, the data choose from 2 up.
+  Penalty penalty = Penalty::gaussian_process;
+  /// The data choose whichever of these three is unset.
   std::optional<std::size_t> order;
+  std::optional<double> length_scale;  ///< In units of time.
+  std::optional<double> strength;  ///< The penalty's weight, against the sum of squared residuals.
+  /// Whether to give the answers for other strengths too.
+  bool sweep = false;
 
-  /// The weight of that penalty. Unset, it is the one that makes the data most likely, but never so
-  /// weak that the model fits them better than it did in `calibration`.
-  std::optional<double> strength;
+  std::vector<Range> bounds;  ///< None, one for all unknown inputs, or one for each.
+  /// Parameters and initial states to find along with the inputs.
+  std::vector<FreeParameter> free;
 
-  Range bounds{-infinity, infinity};
-
-  /// What a fit learned about the residuals. They include the model's own error, which the data of
-  /// one record cannot tell from the input.
+  /// What a fit learned: the doubt about its values, and the size and correlation of its residuals.
+  /// Those include the model's own error, which one record cannot tell from the input.
   std::optional<Calibration> calibration;
 
-  /// A faster, rougher solver to get near the answer with, such as an unguarded surrogate.
-  Solver* scout = nullptr;
+  /// An unguarded surrogate to get near the answer with. The main solver then checks and polishes
+  /// that.
+  Solver* surrogate = nullptr;
+  /// Any but the first needs a surrogate, either here or as the main solver, and then gives no
+  /// band.
+  InvertMethod method = InvertMethod::levenberg_marquardt;
+  std::size_t adam_steps = 20'000;
+};
+
+struct RecoveredInput {
+  /// With a pointwise 95% band, which covers the noise, what the data leave open and, with a
+  /// calibration, the errors of the parameters and of the model.
+  Input value, lower, upper;
+  std::size_t order = 0;
+  std::optional<double> length_scale;
+  double strength = 0;
+
+  /// The answer for another strength, from the same linearisation and without the bounds.
+  struct Variant {
+    double strength;
+    double deviance;  ///< -2 log of the data's likelihood, less that of the chosen strength.
+    double rms_residual;
+    Input value;
+  };
+  std::vector<Variant> sweep;
 };
 
 struct Inversion {
   bool converged = false;
   Status status;  ///< Why, if the equations could not be solved.
-  /// The input, and a 95% band for the noise and for what the data leave open. The band takes the
-  /// model and its parameters as exact.
-  Input input, lower, upper;
-  std::size_t order = 0;
-  double strength = 0;
-  double freedom = 0;       ///< How many numbers' worth of the input the data determine.
-  double rms_residual = 0;  ///< In the measurements' units, or of their logarithms.
+  std::vector<RecoveredInput> inputs;
+  std::vector<Estimate> parameters;  ///< Those of InvertOptions::free.
+  double freedom = 0;                ///< How many numbers' worth the data determine.
+  double rms_residual = 0;           ///< In the measurements' units, or of their logarithms.
+  double correlation = 0;  ///< The highest that was allowed for, between successive residuals.
   std::vector<std::string> warnings;
 
   [[nodiscard]] std::string report() const;
 };
 
-/// Recovers input number `unknown` from an experiment's measurements, by minimising
-///
-///     the sum of squared residuals + strength * the integral of (d^order u / dt^order)²,
-///
-/// with time in units of the record's length. It starts from that input in the experiment's
+/// Recovers the inputs numbered `unknown` from an experiment's measurements, in a time and a memory
+/// that are linear in the record's length. They start from their values in the experiment's
 /// conditions. `noise` has an entry for each observable, or none.
-Inversion invert(Solver& solver, const Experiment& experiment, std::size_t unknown,
+Inversion invert(Solver& solver, const Experiment& experiment, std::span<const std::size_t> unknown,
                  std::span<const Noise> noise = {}, const InvertOptions& options = {});
+
+inline Inversion invert(Solver& solver, const Experiment& experiment, std::size_t unknown,
+                        std::span<const Noise> noise = {}, const InvertOptions& options = {}) {
+  return invert(solver, experiment, {&unknown, 1}, noise, options);
+}
+
+/// Each record by itself, on as many threads as `solver` has.
+std::vector<Inversion> invert(Solver& solver, std::span<const Experiment> records,
+                              std::span<const std::size_t> unknown,
+                              std::span<const Noise> noise = {}, const InvertOptions& options = {});
 
 }  // namespace odegraft

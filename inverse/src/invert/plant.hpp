@@ -1,0 +1,92 @@
+#pragma once
+
+#include <odegraft/core/formulas.hpp>
+#include <odegraft/inverse/invert.hpp>
+
+#include <Eigen/Core>
+
+#include "record.hpp"
+
+namespace odegraft {
+
+/// The unknowns that do not change in time: first the free parameters, then the calibration's
+/// independent errors. Each is 0 at the start, and its prior is a normal distribution.
+struct Statics {
+  Statics(const System& system, const Experiment& experiment, const InvertOptions& options);
+
+  [[nodiscard]] Eigen::Index size() const { return moves.cols(); }
+  [[nodiscard]] Eigen::VectorXd values(const Eigen::VectorXd& statics) const;
+  /// Of values() by the statics.
+  [[nodiscard]] Eigen::MatrixXd slopes(const Eigen::VectorXd& statics) const;
+
+  std::vector<FreeParameter> quantities;  ///< What they change.
+  Eigen::Index free = 0;                  ///< How many of both are the user's.
+  Eigen::VectorXd base;                   ///< The quantities' first values.
+  Eigen::MatrixXd moves;  ///< [quantity][static], of logarithms where the scale is that.
+  Eigen::VectorXd centres, deviations;  ///< Of the priors.
+};
+
+/// A solution on a record's grid, with its linearisation.
+struct Path {
+  Eigen::MatrixXd inputs;  ///< [unknown input][node]
+  Eigen::VectorXd statics;
+  Eigen::MatrixXd states;  ///< [state][node]
+  Eigen::VectorXd residuals;
+  Status status;
+
+  Eigen::MatrixXd start;  ///< The first states, by the statics.
+  /// Side by side for each interval: the states at its end, by those at its start, the statics, and
+  /// the inputs at its start and then at its end.
+  Eigen::MatrixXd steps;
+  Eigen::MatrixXd
+      gradients;  ///< For each datum: its residual by the states, the statics and the inputs.
+};
+
+/// Solves and linearises a record interval by interval, so that the cost is linear in its length.
+class Plant {
+ public:
+  /// All must outlive it.
+  Plant(Solver& solver, const Experiment& experiment, const Record& record,
+        std::span<const std::size_t> unknown, const Statics& statics);
+
+  /// Fills in a path from its inputs and statics. Each of these returns false, and sets the status,
+  /// on failure.
+  bool simulate(Path& path);
+
+  /// Whether the next three can be used, to choose each input with the states so far in view.
+  [[nodiscard]] bool goes_stepwise() const { return solver_.restarts_anywhere(); }
+  bool begin(Path& path);
+  bool observe(Path& path, Eigen::Index node);
+  /// To the next node, whose inputs are set.
+  bool step(Path& path, Eigen::Index node);
+
+  [[nodiscard]] Input input(const Eigen::MatrixXd& values, Eigen::Index i) const;
+
+ private:
+  bool simulate_whole(Path& path);
+  void linearize_rates(Path& path, Eigen::Index node);
+  void load(Formulas& formulas, double t, const Eigen::VectorXd& states,
+            const Eigen::VectorXd& unknown) const;
+  // Adds a derivative by one of the system's variables to those by the states, the statics and the
+  // inputs.
+  template <class Row>
+  void chain(std::size_t variable, double derivative, Row&& row) const;
+
+  Solver& solver_;
+  const System& system_;
+  const Record& record_;
+  std::span<const std::size_t> unknown_;
+  const Statics& statics_;
+  Eigen::Index n_, m_, width_;
+
+  Case conditions_;
+  Sensitivities wanted_;
+  Eigen::MatrixXd by_parameter_;  // [system's parameter][static]
+  Formulas initial_, outputs_;
+  std::optional<Formulas> rates_;
+  std::vector<double> seed_;
+  Trajectory result_;
+  Eigen::VectorXd state_, input_;
+};
+
+}  // namespace odegraft

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "smoother.hpp"
+
+namespace odegraft {
+
+/// A linearised problem, and what is asked of it.
+struct Linearized {
+  const Record& record;
+  const Path& path;
+  const Statics& statics;
+  const InvertOptions& options;
+
+  [[nodiscard]] Smoother smoother(const Setting& setting) const {
+    return {record, path, statics, setting};
+  }
+};
+
+/// For each input, the mean square of what a change of 1 over a stretch of time does to the
+/// residuals.
+Eigen::ArrayXd influences(const Record& record, const Path& path);
+
+struct Tuned {
+  Setting setting;
+  double deviance = infinity;
+};
+
+/// The setting that makes the data most likely, among those that the options allow, and then any of
+/// other orders that come near it. None if the data leave a direction free. For total variation
+/// they are smooth ones, whose noise choose_steps() then goes by.
+std::vector<Tuned> tune(const Linearized& problem);
+
+/// The deviance of a setting on this linearisation.
+double deviance_of(const Linearized& problem, const Setting& setting);
+
+}  // namespace odegraft
