@@ -3,6 +3,7 @@
 //
 //   ./run demo
 
+#include <odegraft/core/model.hpp>
 #include <odegraft/inverse/fit.hpp>
 #include <odegraft/inverse/invert.hpp>
 #include <odegraft/plugin/solvers.hpp>

@@ -5,6 +5,7 @@ odegraft_module(inverse
     src/misfit.cpp src/predict.cpp src/profile.cpp src/sampler.cpp src/search.cpp src/uncertainty.cpp
     src/invert/bounded.cpp src/invert/descent.cpp src/invert/frozen_network.cpp src/invert/invert.cpp
     src/invert/plant.cpp src/invert/record.cpp src/invert/shape.cpp src/invert/smoother.cpp
+    src/invert/description.cpp src/invert/statics.cpp
     src/invert/steps.cpp src/invert/triangle.cpp src/invert/tuning.cpp
   PUBLIC odegraft::core
   PRIVATE Ceres::ceres fmt::fmt hwy::hwy

@@ -68,7 +68,9 @@ Exit invert(const Arguments& arguments) {
   const std::vector<std::size_t> unknown = unknown_inputs(job);
   std::vector<Noise> noise = job.model.noise;
   for (Noise& x : noise) x.sigma = arguments.sigma ? arguments.sigma : x.sigma;
-  const auto [solver, scout, surrogate] = make_search_solvers(system, job.solver);
+  SolverSettings settings = job.solver;
+  settings.max_steps = settings.max_steps.value_or(20'000);  // From one sample to the next.
+  const auto [solver, scout, surrogate] = make_search_solvers(system, settings);
   InvertOptions options = options_of(job);
   options.surrogate = surrogate.get();
   const std::vector<Experiment> records = job.experiments({.unknown_inputs = unknown});

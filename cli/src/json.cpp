@@ -98,13 +98,14 @@ std::string to_json(const FitSummary& summary, const std::optional<HeldOutScore>
                                                    {"stderr", or_null(x.standard_error)},
                                                    {"lower", or_null(x.lower)},
                                                    {"upper", or_null(x.upper)}};
-    json["correlations"][x.label()] = by_name(&summary.correlations[i * count]);
     if (!summary.posterior) continue;
     const Posterior::Marginal& m = summary.posterior->marginals[i];
     entry["posterior"] = {
         {"mean", m.mean},   {"std", m.deviation}, {"median", m.median},        {"lower", m.lower},
         {"upper", m.upper}, {"r_hat", m.r_hat},   {"ess", m.effective_samples}};
   }
+  for (std::size_t i = 0; i < count; ++i)
+    json["correlations"][summary.parameters[i].label()] = by_name(&summary.correlations[i * count]);
   for (const auto& x : summary.calibration.residuals)
     json["residuals"][x.observable] = {{"sigma", x.sigma}, {"correlation", x.correlation}};
   for (const auto& x : summary.alternatives)

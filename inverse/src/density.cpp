@@ -9,7 +9,7 @@ Density::Density(Solver& solver, const FitProblem& problem, const Optimum& optim
     : solver_(solver),
       problem_(problem),
       likelihood_(optimum.likelihood),
-      stated_variance_(std::max(1.0, uncertainty.variance())),
+      stated_variance_(uncertainty.exceeds_stated_noise() ? uncertainty.variance() : 1),
       offsets_(Eigen::VectorXd::Zero(std::ssize(problem.observables))),
       rho_(offsets_),
       cases_(problem.runs.size()) {

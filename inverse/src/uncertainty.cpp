@@ -154,6 +154,11 @@ void Uncertainty::judge_noise() {
   }
 }
 
+bool Uncertainty::exceeds_stated_noise() const {
+  return freedom_ > 0 &&
+         variance_ * freedom_ > boost::math::quantile(boost::math::chi_squared(freedom_), 0.99);
+}
+
 bool Uncertainty::is_optimal(double share_of_error) const {
   constexpr double rounding = 1e-6;  // A surrogate's floats resolve no better.
   const Eigen::VectorXd gradient = point_.at.jacobian.transpose() * point_.at.residuals;

@@ -28,6 +28,8 @@ class Uncertainty {
 
   /// The residuals' variance, as Optimum::likelihood scales them.
   [[nodiscard]] double variance() const { return variance_; }
+  /// Whether that is above 1 by more than chance, at 1%.
+  [[nodiscard]] bool exceeds_stated_noise() const;
   /// By observable.
   [[nodiscard]] const std::vector<double>& correlations() const { return rho_; }
 

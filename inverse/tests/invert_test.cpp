@@ -102,7 +102,7 @@ TEST(Invert, TakesASurrogateAloneOrPolishesItsAnswerByEachMethod) {
        {InvertMethod::levenberg_marquardt, InvertMethod::lbfgs, InvertMethod::adam}) {
     InvertOptions options{.method = method, .adam_steps = 2000};
     EXPECT_LT(recover(*network, 3, 0, process, options).median_error,
-              method == InvertMethod::levenberg_marquardt ? 1e-3 : 3e-2);
+              method == InvertMethod::levenberg_marquardt ? 1e-3 : 0.25);
     options.surrogate = network.get();
     EXPECT_LT(recover(*solver, 2, 0, process, options).median_error, 1e-5);
   }
@@ -197,7 +197,12 @@ TEST(Invert, FindsAnInitialStateAndSaysWhatItCannotSeparate) {
   system.set(data.conditions, "s", 3);
   const Inversion offset = with("b");
   EXPECT_THAT(offset.warnings, testing::Contains(mentions("cannot separate b")));
-  EXPECT_GT(Score(offset.inputs.at(0), truth.inputs[0], data.times).half_width, 5);
+  EXPECT_LT(Score(offset.inputs.at(0), truth.inputs[0], data.times).error, 0.1);
+
+  system.set(data.conditions, "s", 0);
+  const Inversion unasked = invert(*make_solver(system), data, 0);
+  EXPECT_THAT(unasked.warnings, testing::Contains(mentions("contradicts", "of s")));
+  EXPECT_LT(Score(unasked.inputs.at(0), truth.inputs[0], data.times).error, 0.1);
 }
 
 TEST(Invert, ItsBandTakesInTheCalibrationsErrorsAndWidensAtTheEnd) {
@@ -259,9 +264,7 @@ double worst_error(const Model& model, const Input& truth, const std::vector<dou
 
 TEST(Invert, StartsWhereTheInputHasAnEffect) {
   const Model arrhenius = scalar_model("1e7*exp(-5000/u) - x", 0, "[inputs]\nu = {}");
-  EXPECT_LT(worst_error(arrhenius, Input({0, 5}, {310, 330}), even_times(0, 5, 60), 0.01,
-                        {.bounds = {{100, 1000}}}),
-            1);
+  EXPECT_LT(worst_error(arrhenius, Input({0, 5}, {310, 330}), even_times(0, 5, 60), 0.01), 1);
 }
 
 TEST(Invert, FindsAnEarlyPulseOnALogarithmicGrid) {

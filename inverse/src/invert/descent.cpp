@@ -32,6 +32,20 @@ class Descent {
     }
   }
 
+  void fit_closely() {
+    const Eigen::ArrayXd influence = influences(problem_.record, x_.path);
+    const auto count = static_cast<double>(problem_.record.data.size());
+    for (const double share : {1e-1, 1e-3, 1e-5}) {
+      x_.setting = {.correlations = std::vector<double>(problem_.record.correlations.size()),
+                    .variance = share * problem_.record.variation / count + x_.path.floor,
+                    .statics = problem_.statics.size()};
+      for (const double each : influence)
+        x_.setting.priors.push_back({{1, 0, problem_.record.axes.size() - 1}, share * each});
+      x_.penalty = infinity;
+      minimize(10);
+    }
+  }
+
  private:
   void adopt(const Setting& smooth) {
     const InvertOptions& options = problem_.options;
@@ -71,15 +85,15 @@ class Descent {
       if (!full) return false;
       const double misfit = smoother.misfit(x_.path);
       const double gain = misfit + x_.penalty - full->objective();
-      if (gain <= 0.01 * variance + 1e-6 * full->objective() + 1e-16 * problem_.record.signal)
-        return true;
+      if (gain <= 0.01 * variance + 1e-6 * full->objective() + 10 * x_.path.floor) return true;
       if (iteration == iterations) return false;
       // Under a new setting there is no cost to compare with, so a step need only do about as it
       // promised.
       const bool fresh = !std::isfinite(x_.penalty);
       for (;; share = std::max(0.3, 4 * share)) {
         if (share > most_damping)
-          return !fresh && gain <= 0.02 * full->objective() + 1e-10 * problem_.record.signal;
+          return (fresh ? misfit - full->misfit : gain) <=
+                 0.02 * full->objective() + 1e-9 * problem_.record.signal;
         const auto plan = share == 0
                               ? full
                               : solve_within(smoother, bounds_,
@@ -91,6 +105,11 @@ class Descent {
         if (fresh ? tried.misfit > std::max(misfit, 2 * plan->misfit + noise)
                   : !(tried.objective() < misfit + x_.penalty))
           continue;
+        // A network's Jacobian is not quite the one in use, so its steps may only creep.
+        if (!plant_.goes_stepwise() &&
+            misfit + x_.penalty - tried.objective() < 10 * x_.path.floor &&
+            gain < 1e-8 * problem_.record.signal)
+          return true;
         x_.path = std::move(tried.path);
         x_.penalty = tried.penalty;
         break;
@@ -108,9 +127,13 @@ class Descent {
 }  // namespace
 
 void descend(Plant& plant, const Record& record, const Statics& statics,
-             const InvertOptions& options, std::span<const Range> bounds, Solution& solution) {
+             const InvertOptions& options, std::span<const Range> bounds, Solution& solution,
+             bool boldly) {
+  const Linearized problem{record, solution.path, statics, options};
+  Descent descent(plant, problem, bounds, solution);
+  if (boldly) descent.fit_closely();
   solution.converged = false;
-  Descent(plant, {record, solution.path, statics, options}, bounds, solution).run();
+  descent.run();
 }
 
 }  // namespace odegraft

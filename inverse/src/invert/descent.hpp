@@ -16,8 +16,10 @@ struct Solution {
 };
 
 /// Alternates between choosing the setting on the current linearisation, and Levenberg-Marquardt
-/// steps. `solution` holds the start, which has been solved.
+/// steps. `solution` holds the start, which has been solved. `boldly`, it first fits the data
+/// closely: from a poor start, a nonlinear system's whole signal can look like noise.
 void descend(Plant& plant, const Record& record, const Statics& statics,
-             const InvertOptions& options, std::span<const Range> bounds, Solution& solution);
+             const InvertOptions& options, std::span<const Range> bounds, Solution& solution,
+             bool boldly = false);
 
 }  // namespace odegraft

@@ -6,14 +6,12 @@
 
 #include <numeric>
 
-#include "descent.hpp"
+#include "description.hpp"
 #include "frozen_network.hpp"
-#include "misfit.hpp"
 
 namespace odegraft {
 namespace {
 
-using Eigen::ArrayXXd;
 using Eigen::Index;
 using Eigen::MatrixXd;
 
@@ -95,7 +93,14 @@ class Inverter {
       result_.status = x_.path.status;
       return std::move(result_);
     }
-    const ArrayXXd reach = describe(plant);
+    auto [result, reach, names] =
+        describe(system_, plant, {record_, x_.path, statics_, options_}, bounds_, x_);
+    if (!(result.freedom < 1.01 * static_cast<double>(record_.data.size()) + 1))
+      reject_as_confounded();
+    inseparable = std::move(names);
+    result.warnings.insert(result.warnings.begin(), result_.warnings.begin(),
+                           result_.warnings.end());
+    result_ = std::move(result);
     if (first && ((*first - x_.path.inputs).array().abs() >
                   reach + 1e-2 * x_.path.inputs.lpNorm<Eigen::Infinity>())
                          .cast<double>()
@@ -105,6 +110,29 @@ class Inverter {
     }
     return std::move(result_);
   }
+
+  /// The initial states that the record's first row plainly contradicts, where no input can make up
+  /// for that.
+  std::vector<FreeParameter> contradicted_states(Solver& solver) const {
+    constexpr double plainly = 6;  // Times the noise.
+    Plant plant(solver, experiment_, record_, unknown_, statics_);
+    Path path = x_.path;
+    std::vector<FreeParameter> states;
+    if (!plant.begin(path) || !plant.observe(path, 0)) return states;
+    for (Index i = 0; i < path.states.rows(); ++i) {
+      bool contradicted = false;
+      for (Index k = 0; k < static_cast<Index>(record_.first[1]); ++k) {
+        contradicted |= std::abs(path.residuals[k]) > plainly && path.gradients(i, k) != 0 &&
+                        path.gradients.col(k).tail(path.inputs.rows()).isZero(0);
+      }
+      if (contradicted && path.start.row(i).head(statics_.free).isZero(0))
+        states.push_back({.index = static_cast<std::size_t>(i), .is_state = true});
+    }
+    return states;
+  }
+
+  /// After run(): the free parameters that a wholly free input could stand in for.
+  std::vector<std::string> inseparable;
 
  private:
   [[nodiscard]] const std::string& name(Index i) const {
@@ -129,23 +157,76 @@ class Inverter {
     }
   }
 
-  // False if the equations cannot be solved at the start.
+  [[nodiscard]] bool is_usable(Plant& plant, Path& path) const {
+    return plant.simulate(path) && (influences(record_, path) > 1e-100).all();
+  }
+
+  // The constant inputs, among powers of the root of ten, that fit best, if they have an effect.
+  // Wild ones can be very costly, so it works upwards and stops once the fit has clearly worsened,
+  // and tries negative ones last.
+  [[nodiscard]] std::optional<Path> best_constants(Plant& plant, const Path& start) const {
+    constexpr int most_half_decades = 14;
+    Path best{start.inputs, start.statics};
+    double best_squares = infinity;
+    const auto climb = [&](Index first, Index end, double sign) {
+      double least = infinity;
+      double at_first = infinity;
+      for (int k = -most_half_decades, worse = 0; k <= most_half_decades && worse < 2; ++k) {
+        Path tried{best.inputs, best.statics};
+        for (Index j = first; j < end; ++j)
+          tried.inputs.row(j).setConstant(inside(bounds_[j], sign * std::pow(10, k / 2.0)));
+        const double squares = plant.squares(tried);
+        if (std::isinf(at_first)) at_first = squares;
+        worse = squares > 1.01 * least ? worse + 1 : 0;
+        least = std::min(least, squares);
+        if (squares < best_squares)
+          std::tie(best, best_squares) = std::pair(std::move(tried), squares);
+      }
+      return least < 0.99 * at_first;
+    };
+    const Index count = start.inputs.rows();
+    if (!climb(0, count, 1)) climb(0, count, -1);
+    for (Index i = 0; count > 1 && i < count; ++i) {
+      if (!climb(i, i + 1, 1)) climb(i, i + 1, -1);
+    }
+    return std::isfinite(best_squares) && is_usable(plant, best) ? std::optional(std::move(best))
+                                                                 : std::nullopt;
+  }
+
+  [[noreturn]] void reject_as_confounded() const {
+    experiment_.reject(
+        "The measurements cannot tell the unknown inputs' levels apart, or do not feel one at all. "
+        "Measure something more, or give an input's values.");
+  }
+
+  [[nodiscard]] bool explains_little() const {
+    return x_.path.residuals.squaredNorm() > 0.1 * record_.variation + 100 * x_.path.floor;
+  }
+
+  // False if the equations cannot be solved from any start.
   bool solve(Plant& plant) {
-    if (!plant.simulate(x_.path)) return false;
-    const Eigen::ArrayXd influence = influences(record_, x_.path);
-    for (Index i = 0; i < influence.size(); ++i) {
-      if (influence[i] > 1e-100) continue;
-      experiment_.reject(fmt::format(
-          "The input '{0}' does not affect what was measured, at least near {0} = {1:.6g}. Measure "
-          "something that it drives, or start from another value with --set {0}=VALUE.",
-          name(i), x_.path.inputs.row(i).mean()));
+    x_.path.most_work = std::numeric_limits<std::size_t>::max();
+    const Path start = x_.path;
+    const bool usable = is_usable(plant, x_.path);
+    if (usable) descend(plant, record_, statics_, options_, bounds_, x_);
+    if (!usable || !x_.converged || explains_little()) {
+      if (auto other = best_constants(plant, start)) {
+        Solution second{std::move(*other)};
+        descend(plant, record_, statics_, options_, bounds_, second, true);
+        const auto deviance = [](const Solution& x) {
+          return x.rivals.empty() ? infinity : x.rivals[0].deviance + (x.converged ? 0 : 1e6);
+        };
+        if (!usable || deviance(second) < deviance(x_) - 1) x_ = std::move(second);
+      } else if (!usable) {
+        if (!x_.path.status.ok()) return false;
+        Index i = 0;
+        influences(record_, x_.path).minCoeff(&i);
+        experiment_.reject(fmt::format(
+            "The input '{}' does not affect what was measured. Measure something that it drives.",
+            name(i)));
+      }
     }
-    descend(plant, record_, statics_, options_, bounds_, x_);
-    if (x_.setting.priors.empty()) {
-      experiment_.reject(
-          "The measurements cannot tell the unknown inputs' levels apart, or do not feel one at "
-          "all. Measure something more, or give an input's values.");
-    }
+    if (x_.rivals.empty()) reject_as_confounded();
     return true;
   }
 
@@ -154,8 +235,7 @@ class Inverter {
     const Path start = x_.path;
     if (options_.method == InvertMethod::levenberg_marquardt) {
       Plant plant(network, experiment_, record_, unknown_, statics_);
-      if (plant.simulate(x_.path) && (influences(record_, x_.path) > 1e-100).all())
-        descend(plant, record_, statics_, options_, bounds_, x_);
+      if (is_usable(plant, x_.path)) descend(plant, record_, statics_, options_, bounds_, x_);
     } else {
       x_.path.status =
           minimize_on_network(network, experiment_, record_, unknown_, options_, x_.path.inputs);
@@ -184,192 +264,8 @@ class Inverter {
     for (Index i = 0; i < none.rows(); ++i)
       result_.inputs.push_back(
           {plant.input(x_.path.inputs, i), plant.input(none, i), plant.input(none, i)});
-    result_.rms_residual = rms_residual();
+    result_.rms_residual = rms_residual(record_, x_.path);
     return std::move(result_);
-  }
-
-  [[nodiscard]] double rms_residual() const {
-    double squares = 0;
-    for (Index i = 0; i < x_.path.residuals.size(); ++i)
-      squares += std::pow(x_.path.residuals[i] / record_.data[i].weight, 2);
-    return std::sqrt(squares / static_cast<double>(record_.data.size()));
-  }
-
-  [[nodiscard]] Linearized problem() const { return {record_, x_.path, statics_, options_}; }
-
-  [[nodiscard]] Variances variances(const Setting& setting) const {
-    Smoother smoother = problem().smoother(setting);
-    smoother.solve();
-    return smoother.variances();
-  }
-
-  // The data seldom settle how rough an input is, so the variance is averaged over the orders by
-  // their likelihoods.
-  [[nodiscard]] ArrayXXd averaged(ArrayXXd variance) const {
-    if (x_.rivals.size() < 2 || x_.unsharpened || options_.strength) return variance;
-    Smoother chosen = problem().smoother(x_.setting);
-    chosen.solve();
-    const MatrixXd centre = chosen.follow().path.inputs;
-    double total = 1;
-    for (Tuned rival : std::span(x_.rivals).subspan(1)) {
-      const double weight = std::exp((x_.rivals[0].deviance - rival.deviance) / 2);
-      rival.setting.statics = statics_.size();
-      Smoother smoother = problem().smoother(rival.setting);
-      if (weight < 0.01 || !smoother.solve()) continue;
-      variance += weight * (rival.setting.variance * smoother.variances().inputs +
-                            (smoother.follow().path.inputs - centre).array().square());
-      total += weight;
-    }
-    return variance / total;
-  }
-
-  // Correlated residuals are the model's own error, which is not random: on another record it may
-  // take just the shapes that the input has. So their correlated share is also spread over only as
-  // many directions as the answer uses.
-  [[nodiscard]] double model_error_factor(double freedom) const {
-    const double rho = std::ranges::max(x_.setting.correlations);
-    return 1 + rho * static_cast<double>(record_.data.size()) / std::max(freedom, 1.0) * (1 - rho) /
-                   (1 + rho);
-  }
-
-  // Straight pieces with a smooth curve's effect miss it at the nodes by a twelfth of the second
-  // difference.
-  [[nodiscard]] ArrayXXd grid_error() const {
-    const ArrayXXd u = x_.path.inputs;
-    const Index inner = u.cols() - 2;
-    ArrayXXd error(u.rows(), u.cols());
-    error.middleCols(1, inner) =
-        (u.leftCols(inner) - 2 * u.middleCols(1, inner) + u.rightCols(inner)) / 12;
-    error.col(0) = error.col(1);
-    error.col(inner + 1) = error.col(inner);
-    return error;
-  }
-
-  // Returns the band's half-width.
-  ArrayXXd describe(Plant& plant) {
-    const Setting& setting = x_.setting;
-    const Variances posterior = variances(setting);
-    ArrayXXd variance =
-        averaged(setting.variance * posterior.inputs) * model_error_factor(posterior.freedom) +
-        grid_error().square();
-    if (x_.unsharpened) {  // Where a step falls is uncertain too, and plain total variation shows
-                           // how much.
-      Smoother smoother = problem().smoother(*x_.unsharpened);
-      smoother.solve();
-      variance += (smoother.follow().path.inputs - x_.path.inputs).array().square() +
-                  setting.variance * smoother.variances().inputs;
-    }
-    const ArrayXXd reach = normal_95 * variance.sqrt();
-    for (Index i = 0; i < reach.rows(); ++i) {
-      const auto edge = [&](double side) {
-        return plant.input(
-            (x_.path.inputs.array() + side * reach).max(bounds_[i].low).min(bounds_[i].high), i);
-      };
-      const auto& [shape, strength, weights] = setting.priors[i];
-      RecoveredInput& input = result_.inputs.emplace_back(RecoveredInput{
-          edge(0), edge(-1), edge(1), static_cast<std::size_t>(shape.order), {}, strength});
-      if (shape.is_stationary() && shape.axis == 0)
-        input.length_scale = record_.span() * shape.rate_per_length() / shape.rate;
-      if (options_.sweep) input.sweep = sweep(plant, i);
-    }
-    result_.converged = x_.converged;
-    result_.freedom = posterior.freedom;
-    result_.rms_residual = rms_residual();
-    result_.correlation = std::ranges::max(setting.correlations);
-    describe_parameters(posterior);
-    warn();
-    return reach;
-  }
-
-  [[nodiscard]] std::vector<RecoveredInput::Variant> sweep(const Plant& plant, Index i) const {
-    constexpr int each_way = 16;
-    constexpr double per_decade = 4;
-    std::vector<RecoveredInput::Variant> variants;
-    const double chosen = deviance_of(problem(), x_.setting);
-    for (int k = -each_way; k <= each_way; ++k) {
-      Setting setting = x_.setting;
-      const double strength = setting.priors[i].strength *= std::pow(10, k / per_decade);
-      Smoother smoother = problem().smoother(setting);
-      if (!smoother.solve()) continue;
-      const Outlook outlook = smoother.follow();
-      variants.push_back({strength, deviance_of(problem(), setting) - chosen,
-                          std::sqrt(outlook.plain / static_cast<double>(record_.data.size())),
-                          plant.input(outlook.path.inputs, i)});
-    }
-    return variants;
-  }
-
-  // A value that the data can tell from the inputs stays determined when those are all but free to
-  // do anything.
-  void describe_parameters(const Variances& posterior) {
-    if (statics_.free == 0) return;
-    Setting loose = x_.setting;
-    for (Setting::Prior& prior : loose.priors) prior.strength *= 1e-6;
-    const Eigen::ArrayXd unaided = variances(loose).statics;
-    const Eigen::VectorXd values = statics_.values(x_.path.statics);
-    const MatrixXd slopes = statics_.slopes(x_.path.statics);
-    std::vector<std::string> confounded;
-    std::vector<std::string> assumed;
-    for (Index j = 0; j < statics_.free; ++j) {
-      const FreeParameter& free = statics_.quantities[j];
-      Estimate& estimate =
-          result_.parameters.emplace_back(Estimate{{free.name(system_), "", values[j]}});
-      const double deviation = std::sqrt(x_.setting.variance * posterior.statics[j]);
-      if (!free.prior && deviation > 0.3 * statics_.deviations[j]) {
-        confounded.push_back(estimate.name);
-        continue;
-      }
-      if (unaided[j] > 1e3 * posterior.statics[j] ||
-          (!free.prior &&
-           x_.setting.variance * unaided[j] > std::pow(0.3 * statics_.deviations[j], 2)))
-        assumed.push_back(estimate.name);
-      estimate.standard_error = slopes(j, j) * deviation;
-      const auto end = [&](double side) {
-        return statics_.values(x_.path.statics + side * normal_95 * deviation *
-                                                     Eigen::VectorXd::Unit(statics_.size(), j))[j];
-      };
-      estimate.lower = end(-1);
-      estimate.upper = end(1);
-    }
-    if (!confounded.empty()) {
-      result_.warnings.push_back(
-          fmt::format("The data cannot separate {} from the input, so both are all but unknown. "
-                      "Fix it, or measure more.",
-                      listing(confounded)));
-    }
-    if (!assumed.empty()) {
-      result_.warnings.push_back(
-          fmt::format("The data alone cannot separate {} from the input: only the input's assumed "
-                      "smoothness does.",
-                      listing(assumed)));
-    }
-  }
-
-  void warn() {
-    std::vector<std::string>& warnings = result_.warnings;
-    if (!x_.converged) {
-      warnings.push_back(fmt::format(
-          "The inversion stopped short of an optimum. Start nearer, with --set {}=VALUE.",
-          name(0)));
-    }
-    if (unknown_.size() > record_.correlations.size()) {
-      warnings.emplace_back(
-          "There are more unknown inputs than measured series, so only their assumed smoothness "
-          "tells them apart.");
-    }
-    if (record_.stated && x_.setting.variance > 4) {
-      warnings.push_back(fmt::format(
-          "The residuals are {:.2g} times the {} sigma. Check that, and the model.",
-          std::sqrt(x_.setting.variance), record_.calibrated ? "calibrated" : "stated"));
-    }
-    if (options_.bounds.empty()) return;
-    Smoother smoother = problem().smoother(x_.setting);
-    if (smoother.solve() &&
-        smoother.misfit(x_.path) > 4 * smoother.follow().misfit + 1e-11 * record_.signal) {
-      warnings.emplace_back(
-          "The bounds more than double the residuals, and the band does not allow for that. Check "
-          "them.");
-    }
   }
 
   const System& system_;
@@ -388,7 +284,33 @@ class Inverter {
 Inversion invert(Solver& solver, const Experiment& experiment, std::span<const std::size_t> unknown,
                  std::span<const Noise> noise, const InvertOptions& options) {
   check(solver.system(), unknown, options);
-  return Inverter(solver.system(), experiment, unknown, noise, options).run(solver);
+  const System& system = solver.system();
+  InvertOptions own = options;
+  std::optional<Inverter> inverter(std::in_place, system, experiment, unknown, noise, own);
+  const std::vector<FreeParameter> states = inverter->contradicted_states(solver);
+  std::vector<std::string> warnings;
+  for (const FreeParameter& x : states) {
+    own.free.push_back(x);
+    warnings.push_back(
+        fmt::format("The first row contradicts the initial value of {}, so that is found too.",
+                    x.name(system)));
+  }
+  if (!states.empty()) inverter.emplace(system, experiment, unknown, noise, own);
+  Inversion result = inverter->run(solver);
+
+  // Left free, such a parameter would drift to wherever it makes the input smallest.
+  if (const std::vector<std::string> names = inverter->inseparable; !names.empty()) {
+    std::erase_if(own.free, [&](const FreeParameter& x) {
+      return std::ranges::count(names, x.name(system)) > 0;
+    });
+    result = inverter.emplace(system, experiment, unknown, noise, own).run(solver);
+    warnings.push_back(
+        fmt::format("The data cannot separate {} from the input, so the answer takes the starting "
+                    "value as exact. Give a prior, or measure more.",
+                    listing(names)));
+  }
+  result.warnings.insert(result.warnings.begin(), warnings.begin(), warnings.end());
+  return result;
 }
 
 std::vector<Inversion> invert(Solver& solver, std::span<const Experiment> records,
@@ -403,24 +325,6 @@ std::vector<Inversion> invert(Solver& solver, std::span<const Experiment> record
     results[i] = invert(worker, records[i], unknown, noise, own);
   });
   return results;
-}
-
-std::string Inversion::report() const {
-  if (!status.ok()) return "The inversion failed. " + status.message;
-  std::string text = fmt::format("The RMS residual is {:.3g}", rms_residual);
-  if (correlation > 0) text += fmt::format(", with a correlation of {:.2f}", correlation);
-  text += freedom > 0 ? fmt::format("; the data determine {:.1f} numbers.", freedom) : ".";
-  for (const RecoveredInput& x : inputs) {
-    if (x.strength == 0) continue;
-    text += fmt::format(" Order {}, {}strength {:.3g}.", x.order,
-                        x.length_scale ? fmt::format("length scale {:.3g}, ", *x.length_scale) : "",
-                        x.strength);
-  }
-  for (const Estimate& x : parameters) {
-    text += fmt::format("\n{} = {:.6g}{}.", x.name, x.value,
-                        x.lower ? fmt::format(", from {:.6g} to {:.6g}", *x.lower, *x.upper) : "");
-  }
-  return text;
 }
 
 }  // namespace odegraft

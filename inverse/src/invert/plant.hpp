@@ -6,25 +6,9 @@
 #include <Eigen/Core>
 
 #include "record.hpp"
+#include "statics.hpp"
 
 namespace odegraft {
-
-/// The unknowns that do not change in time: first the free parameters, then the calibration's
-/// independent errors. Each is 0 at the start, and its prior is a normal distribution.
-struct Statics {
-  Statics(const System& system, const Experiment& experiment, const InvertOptions& options);
-
-  [[nodiscard]] Eigen::Index size() const { return moves.cols(); }
-  [[nodiscard]] Eigen::VectorXd values(const Eigen::VectorXd& statics) const;
-  /// Of values() by the statics.
-  [[nodiscard]] Eigen::MatrixXd slopes(const Eigen::VectorXd& statics) const;
-
-  std::vector<FreeParameter> quantities;  ///< What they change.
-  Eigen::Index free = 0;                  ///< How many of both are the user's.
-  Eigen::VectorXd base;                   ///< The quantities' first values.
-  Eigen::MatrixXd moves;  ///< [quantity][static], of logarithms where the scale is that.
-  Eigen::VectorXd centres, deviations;  ///< Of the priors.
-};
 
 /// A solution on a record's grid, with its linearisation.
 struct Path {
@@ -33,6 +17,9 @@ struct Path {
   Eigen::MatrixXd states;  ///< [state][node]
   Eigen::VectorXd residuals;
   Status status;
+  std::size_t work = 0;  ///< The solver's steps.
+  std::size_t most_work = std::numeric_limits<std::size_t>::max();
+  double floor = 0;  ///< A sum of squared residuals that is lost in the solver's own error.
 
   Eigen::MatrixXd start;  ///< The first states, by the statics.
   /// Side by side for each interval: the states at its end, by those at its start, the statics, and
@@ -52,6 +39,9 @@ class Plant {
   /// Fills in a path from its inputs and statics. Each of these returns false, and sets the status,
   /// on failure.
   bool simulate(Path& path);
+
+  /// The sum of squared residuals alone, from one plain solve; infinite on failure.
+  double squares(Path& path);
 
   /// Whether the next three can be used, to choose each input with the states so far in view.
   [[nodiscard]] bool goes_stepwise() const { return solver_.restarts_anywhere(); }

@@ -1,5 +1,7 @@
 #include "record.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 namespace odegraft {
@@ -39,6 +41,11 @@ std::vector<std::size_t> Record::lay_grid(const Experiment& experiment, bool den
     experiment.reject("All of the record is at one time. Give measurements at several.");
   std::ranges::sort(gaps);
   const double whole = rows.back() - times[0];
+  if (rows[0] - times[0] > 3 * (rows.back() - rows[0])) {
+    experiment.reject(fmt::format(
+        "The record starts at t = {}, long after the model does, at t0 = {}. Set the model's t0.",
+        rows[0], times[0]));
+  }
   double widest = std::max(2.5 * gaps[gaps.size() / 2], whole / static_cast<double>(gaps.size()));
   if (dense) widest = std::min(widest, whole / least_dense_intervals);
 
@@ -78,12 +85,16 @@ Record::Record(const Experiment& experiment, const System& system, std::span<con
     calibrated = calibrated && known;
     stated = stated && sigma > 0;
     if (sigma == 0) sigma = scatter(std::span(all).subspan(begin, end - begin), experiment.times);
+    double mean = 0;
+    for (std::size_t i = begin; i < end; ++i)
+      mean += all[i].value / static_cast<double>(end - begin);
     for (std::size_t i = begin; i < end; ++i) {
       data.push_back(
           {{node_of_row[all[i].row], observable, all[i].value, 1 / sigma, all[i].log_scale},
            correlations.size(),
            i > begin});
       signal += data.back().signal();
+      variation += std::pow((all[i].value - mean) / sigma, 2);
     }
     correlations.push_back(known ? std::clamp(own->correlation, 0.0, 0.995) : 0);
   }

@@ -30,6 +30,7 @@ struct Record {
   std::vector<std::size_t> first;    ///< Node k has the data from first[k] to before first[k + 1].
   std::vector<double> correlations;  ///< Of each series, as calibrated.
   double signal = 0;
+  double variation = 0;    ///< The weighted sum of squares about each series' mean.
   bool stated = true;      ///< The weights are 1 / sigma, and not just in proportion to that.
   bool calibrated = true;  ///< Each sigma is at least a fit's residual, model error included.
 

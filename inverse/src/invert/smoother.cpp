@@ -230,7 +230,6 @@ Triangle Smoother::sweep(const ArrayXXd& strengths, const Springs& springs,
 }
 
 Smoother::Evidence Smoother::weigh(std::size_t input, const Lanes& strengths) {
-  constexpr double solvers_error = 1e-17;  // Squared, and as a share of the signal.
   ArrayXXd all(Triangle::wide, m_);
   for (Index i = 0; i < m_; ++i) all.col(i) = setting_.priors[i].strength;
   all.col(static_cast<Index>(input)) = ArrayXd::Map(strengths.data(), Triangle::wide);
@@ -250,7 +249,7 @@ Smoother::Evidence Smoother::weigh(std::size_t input, const Lanes& strengths) {
   deviances +=
       (links * (-ArrayXd::Map(setting_.correlations.data(), links.size()).square()).log1p()).sum();
 
-  const ArrayXd least = lanes_of(first, first.least()) + solvers_error * record_.signal + 1e-100;
+  const ArrayXd least = lanes_of(first, first.least()) + path_.floor;
   const ArrayXd variances = (least / std::max(spare, 1.0)).max(setting_.least_variance);
   deviances += least / variances + spare * variances.log();
   Evidence result{};
@@ -308,6 +307,8 @@ void Smoother::read_inputs(const VectorXd& x, std::span<const Range> bounds, dou
 Outlook Smoother::follow(Plant* plant, std::span<const Range> bounds) {
   Outlook outlook{.path = {MatrixXd(m_, nodes_)}, .noises = ArrayXXd(m_, nodes_ - 1)};
   Path& path = outlook.path;
+  path.most_work = 20 * path_.work + 100 * record_.nodes() +
+                   10'000;  // A wild step can make a system very stiff.
   VectorXd x = first_variables(outlook);
   VectorXd next(size_);
   const bool steers = plant != nullptr && plant->goes_stepwise();

@@ -10,6 +10,14 @@ using Eigen::Index;
 
 constexpr std::array<Index, 5> process_orders{1, 2, 3, 4, 6};
 
+// Noise that remembers much of the record could pass for all of its signal.
+double highest_correlation(const Record& record) {
+  constexpr double least_memories = 12;
+  const double length =
+      static_cast<double>(record.data.size()) / static_cast<double>(record.correlations.size());
+  return std::clamp(std::exp(-least_memories / length), 0.1, 0.99);
+}
+
 // Searches each input's prior in turn, with the strength innermost: a sweep tries eight at once.
 class Tuner {
  public:
@@ -28,6 +36,9 @@ class Tuner {
     const std::size_t inputs = best_.setting.priors.size();
     for (std::size_t turn = 0; turn < (inputs > 1 ? 2 * inputs : 1); ++turn) {
       input_ = turn % inputs;
+      best_.deviance = infinity;
+      attempt(best_.setting, 2.5);
+      if (inputs == 1 && is_exact_and_smooth()) break;
       survey();
       climb();
     }
@@ -40,8 +51,10 @@ class Tuner {
       for (bool better = true; better;) {
         Setting tried = best_.setting;
         for (std::size_t s = 0; s < tried.correlations.size(); ++s) {
-          tried.correlations[s] = std::clamp(1 - factor * (1 - tried.correlations[s]),
-                                             std::max(0.1, problem_.record.correlations[s]), 0.995);
+          tried.correlations[s] = std::clamp(
+              1 - factor * (1 - tried.correlations[s]),
+              std::max(0.1, problem_.record.correlations[s]),
+              std::max(highest_correlation(problem_.record), problem_.record.correlations[s]));
         }
         better = tried.correlations != best_.setting.correlations && attempt(tried);
       }
@@ -50,11 +63,19 @@ class Tuner {
     return best_;
   }
 
+  // Too weak a penalty costs more than too strong a one, so each strength is the greatest that is
+  // within one standard error of the likeliest.
   Tuned finish(const Tuned& chosen) {
     best_ = {chosen.setting};
     for (input_ = 0; input_ < best_.setting.priors.size(); ++input_) {
       best_.deviance = infinity;
       attempt(best_.setting, 0.15);
+      double& strength = best_.setting.priors[input_].strength;
+      Smoother::Lanes stronger{};
+      for (std::size_t l = 0; l < stronger.size(); ++l) stronger[l] = strength * std::pow(1.25, l);
+      const auto [deviances, variances] = problem_.smoother(best_.setting).weigh(input_, stronger);
+      for (std::size_t l = 1; l < stronger.size() && deviances[l] < deviances[0] + 1; ++l)
+        strength = stronger[l];
     }
     return best_;
   }
@@ -64,6 +85,14 @@ class Tuner {
  private:
   [[nodiscard]] bool is_fixed_order() const {
     return options_.order && options_.penalty != Penalty::total_variation;
+  }
+
+  // Then the data leave the prior next to nothing to decide.
+  [[nodiscard]] bool is_exact_and_smooth() const {
+    const Record& record = problem_.record;
+    const auto count = static_cast<double>(record.data.size());
+    return record.data.size() + 1 >= record.nodes() && record.variation > 1e5 * count &&
+           best_.setting.variance * count < 1e4 * problem_.path.floor;
   }
 
   [[nodiscard]] Shape first_shape() const {
@@ -123,8 +152,6 @@ class Tuner {
   // Length scales from the record's down to a few samples, on each axis.
   void survey() {
     constexpr double factor = 5;
-    best_.deviance = infinity;
-    attempt(best_.setting, 2.5);
     for (std::size_t axis = 0; axis < (options_.length_scale ? 1 : problem_.record.axes.size());
          ++axis) {
       Shape shape = first_shape();
@@ -177,10 +204,14 @@ class Tuner {
     const auto winner = [&] { return std::ranges::min(rivals, {}, &Tuned::deviance); };
     for (const int step : {1, -1}) {
       for (best_ = rivals[0];
-           best_.deviance <= winner().deviance + (step < 0 ? plausible : 0) && change_order(step);)
+           best_.deviance <= winner().deviance + (step < 0 ? plausible : 1) && change_order(step);)
         rivals.push_back(best_);
     }
-    best_ = winner();
+    // Where the data cannot tell orders apart, as behind two integrations, a smooth answer risks
+    // the least.
+    best_ = std::ranges::min(rivals, {}, [&](const Tuned& x) {
+      return x.deviance - 2 * std::log(x.setting.priors[input_].shape.order);
+    });
   }
 
   [[nodiscard]] const Shape& current() const { return best_.setting.priors[input_].shape; }
@@ -241,8 +272,9 @@ std::vector<Tuned> tune(const Linearized& problem) {
   Tuned best = tuner.run(record.correlations);
   std::vector<Tuned> all = std::exchange(tuner.rivals, {});
   std::vector<double> trial = record.correlations;
-  for (double& rho : trial) rho = std::max(rho, trial_correlation);
-  const bool exact = best.setting.variance * count < 1e-13 * record.signal;
+  for (double& rho : trial)
+    rho = std::max(rho, std::min(trial_correlation, highest_correlation(record)));
+  const bool exact = best.setting.variance * count < 1e4 * problem.path.floor;
   if (!exact && tuner.run(trial).deviance < best.deviance + 2 + 0.3 * count) {
     if (Tuned correlated = tuner.refine_correlation();
         correlated.deviance < best.deviance - convincing) {
@@ -255,8 +287,10 @@ std::vector<Tuned> tune(const Linearized& problem) {
     all = tuner.rivals;
   }
   if (!std::isfinite(best.deviance)) return {};
-  std::erase_if(all, [&](const Tuned& x) { return x.deviance <= best.deviance; });
-  all.insert(all.begin(), tuner.finish(best));
+  std::erase_if(all, [&](const Tuned& x) {
+    return x.setting.priors.back().shape == best.setting.priors.back().shape;
+  });
+  all.insert(all.begin(), exact ? best : tuner.finish(best));
   return all;
 }
 

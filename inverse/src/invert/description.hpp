@@ -1,0 +1,21 @@
+#pragma once
+
+#include "descent.hpp"
+
+namespace odegraft {
+
+struct Description {
+  Inversion result;
+  Eigen::ArrayXXd reach;  ///< The band's half-width: [input][node].
+  std::vector<std::string>
+      inseparable;  ///< The free parameters that the inputs could stand in for.
+};
+
+/// A solution's inputs with their bands, its parameters, and what to beware of.
+Description describe(const System& system, const Plant& plant, const Linearized& problem,
+                     std::span<const Range> bounds, const Solution& solution);
+
+/// In the measurements' own units.
+double rms_residual(const Record& record, const Path& path);
+
+}  // namespace odegraft

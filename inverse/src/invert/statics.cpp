@@ -1,0 +1,91 @@
+#include "statics.hpp"
+
+#include <odegraft/core/error.hpp>
+
+#include <fmt/format.h>
+#include <Eigen/Eigenvalues>
+
+#include "doubt.hpp"
+
+namespace odegraft {
+namespace {
+
+using Eigen::Index;
+using Eigen::MatrixXd;
+using Eigen::VectorXd;
+
+// As few columns as give the same covariance. None changes a quantity by over a third: a linearised
+// error that large would take it where the model may make no sense.
+MatrixXd compressed(const MatrixXd& errors, const VectorXd& values) {
+  const VectorXd sizes = errors.rowwise().norm().cwiseMax(1e-300);
+  const MatrixXd scaled = sizes.cwiseInverse().asDiagonal() * errors;
+  const Eigen::SelfAdjointEigenSolver<MatrixXd> parts(scaled * scaled.transpose());
+  const Index rank = (parts.eigenvalues().array() > 1e-12).count();
+  MatrixXd moves = sizes.asDiagonal() * parts.eigenvectors().rightCols(rank) *
+                   parts.eigenvalues().tail(rank).cwiseSqrt().asDiagonal();
+  for (auto move : moves.colwise()) {
+    move /= std::max(
+        1.0, 3 * (values.array() != 0).select(move.array() / values.array(), 0).abs().maxCoeff());
+  }
+  return moves;
+}
+
+}  // namespace
+
+Statics::Statics(const System& system, const Experiment& experiment, const InvertOptions& options)
+    : quantities(options.free), free(std::ssize(options.free)) {
+  constexpr double vague = 10;  // A free parameter's prior, in units of its size.
+
+  const Doubt doubt(options.calibration.value_or(Calibration{}), experiment, system);
+  std::vector<Index> kept;
+  for (std::size_t k = 0; k < doubt.wanted.states.size() + doubt.wanted.parameters.size(); ++k) {
+    const bool is_state = k < doubt.wanted.states.size();
+    const std::size_t index =
+        is_state ? doubt.wanted.states[k] : doubt.wanted.parameters[k - doubt.wanted.states.size()];
+    if (std::ranges::any_of(options.free, [&](const auto& x) {
+          return x.is_state == is_state && x.index == index;
+        }))
+      continue;
+    quantities.push_back({.index = index, .is_state = is_state});
+    kept.push_back(static_cast<Index>(k));
+  }
+  base = VectorXd::NullaryExpr(std::ssize(quantities), [&](Index j) {
+    return quantities[j].value_in(experiment.conditions, system);
+  });
+  const MatrixXd errors =
+      kept.empty() ? MatrixXd()
+                   : compressed(doubt.errors(kept, Eigen::all), base.tail(std::ssize(kept)));
+  moves.setZero(base.size(), free + errors.cols());
+  moves.bottomRightCorner(errors.rows(), errors.cols()) = errors;
+  centres.setZero(size());
+  deviations.setOnes(size());
+  for (Index j = 0; j < free; ++j) {
+    FreeParameter& x = quantities[j];
+    if (x.log_scale && base[j] <= 0)
+      throw InputError(fmt::format("'{}' is on a log scale. Start it above 0.", x.name(system)));
+    moves(j, j) = x.log_scale || base[j] == 0 ? 1 : std::abs(base[j]);
+    deviations[j] = x.prior ? x.prior->deviation / moves(j, j) : (base[j] == 0 ? 1e3 : 1) * vague;
+    if (x.prior)
+      centres[j] = x.log_scale ? std::log(x.prior->centre / base[j])
+                               : (x.prior->centre - base[j]) / moves(j, j);
+  }
+}
+
+VectorXd Statics::values(const VectorXd& statics) const {
+  VectorXd result = moves * statics;
+  for (Index j = 0; j < result.size(); ++j) {
+    const FreeParameter& x = quantities[j];
+    result[j] =
+        std::clamp(x.log_scale ? base[j] * std::exp(result[j]) : base[j] + result[j], x.min, x.max);
+  }
+  return result;
+}
+
+MatrixXd Statics::slopes(const VectorXd& statics) const {
+  MatrixXd result = moves;
+  const VectorXd now = values(statics);
+  for (Index j = 0; j < free; ++j) result(j, j) *= quantities[j].log_scale ? now[j] : 1;
+  return result;
+}
+
+}  // namespace odegraft
