@@ -83,8 +83,8 @@ class Conduction : public mfem::TimeDependentOperator {
 
   [[nodiscard]] mfem::Vector Load(const mfem::Vector& u) const {
     mfem::Vector load(height);
-    mass_->Mult(power, heater_, 0, load);
-    stiffness_->Mult(-1, u, 1, load);
+    mass_->Mult(heater_, load);
+    stiffness_->Mult(-1, u, power, load);
     return load;
   }
 
