@@ -1,6 +1,6 @@
 add_library(odegraft_commands OBJECT
   src/arguments.cpp src/fit.cpp src/invert.cpp src/job.cpp src/json.cpp src/run.cpp
-  src/solve.cpp src/train.cpp src/validate.cpp)
+  src/solve.cpp src/tabulate.cpp src/train.cpp src/validate.cpp)
 odegraft_configure(odegraft_commands)
 target_compile_definitions(odegraft_commands PRIVATE ODEGRAFT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(odegraft_commands

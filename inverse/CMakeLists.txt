@@ -3,6 +3,7 @@ odegraft_module(inverse
     src/correlation.cpp src/density.cpp src/diagnostics.cpp src/doubt.cpp src/experiment_cost.cpp
     src/fit.cpp src/fit_problem.cpp src/fit_summary.cpp src/least_squares.cpp src/local_fit.cpp
     src/misfit.cpp src/predict.cpp src/profile.cpp src/sampler.cpp src/search.cpp src/uncertainty.cpp
+    src/learning.cpp src/tabulate.cpp src/term_fit.cpp src/variance_components.cpp
     src/invert/bounded.cpp src/invert/descent.cpp src/invert/frozen_network.cpp src/invert/invert.cpp
     src/invert/plant.cpp src/invert/record.cpp src/invert/shape.cpp src/invert/smoother.cpp
     src/invert/description.cpp src/invert/statics.cpp
@@ -15,6 +16,6 @@ target_compile_options(odegraft_inverse PRIVATE -fopenmp-simd)
 
 odegraft_tests(inverse
   SOURCES tests/fit_test.cpp tests/invert_test.cpp tests/real_cases_test.cpp
-          tests/uncertainty_test.cpp
+          tests/learning_test.cpp tests/uncertainty_test.cpp
   LINK odegraft::inverse odegraft::plugin Ceres::ceres hwy::hwy
        nlohmann_json::nlohmann_json)

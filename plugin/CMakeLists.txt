@@ -3,4 +3,4 @@ odegraft_module(plugin
   PUBLIC odegraft::solvers odegraft::surrogate
   PRIVATE fmt::fmt)
 
-odegraft_tests(plugin SOURCES tests/solvers_test.cpp LINK odegraft::plugin odegraft::validation)
+odegraft_tests(plugin SOURCES tests/pinn_test.cpp tests/solvers_test.cpp LINK odegraft::plugin odegraft::validation)

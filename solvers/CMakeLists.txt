@@ -2,7 +2,7 @@ odegraft_module(solvers
   SOURCES
     src/carried_columns.cpp src/classical.cpp src/cvode_linear.cpp src/cvode_stepper.cpp
     src/dynamics.cpp src/explicit_stepper.cpp src/field.cpp src/integrator.cpp
-    src/landmarks.cpp src/lane_integrator.cpp src/resolution.cpp
+    src/lane_integrator.cpp src/resolution.cpp
     src/rosenbrock_method.cpp src/rosenbrock_stepper.cpp
     src/sundials_vector.cpp src/switches.cpp
   PUBLIC odegraft::core

@@ -206,6 +206,8 @@ void add_fit(CLI::App& app, Arguments& x) {
   command.count("--samples", x.fit.samples, "Sample the posterior, to this many effective samples");
   command.text("--draws", x.draws, "FILE",
                "Write the posterior's draws here, or a joint fit's history, as CSV");
+  command.text("--direct", x.direct, "TABLE",
+               "Direct measurements of learned terms, if they are not in the first table");
   command.text("--test", x.held_out, "TABLE", "Score the fitted model on these held-out records");
   command.choice<bool>(
       "--method", x.joint, {{"solver", false}, {"joint", true}},
@@ -252,6 +254,16 @@ void add_invert(CLI::App& app, Arguments& x) {
   command.common();
 }
 
+void add_tabulate(CLI::App& app, Arguments& x) {
+  Command command(app, x, "tabulate",
+                  "Print a learned term over its ranges as CSV, beside its prior",
+                  "fitted.toml force", tabulate);
+  command.text("TERM", x.term, "", "Its name, if the model has several");
+  command.count("--points", x.points, "How many values each argument takes");
+  command.text("-o,--output", x.output, "FILE", "Write the result here, whole or not at all");
+  command.common();
+}
+
 }  // namespace
 
 std::variant<Arguments, Exit> parse_arguments(int count, const char* const* words,
@@ -264,7 +276,7 @@ std::variant<Arguments, Exit> parse_arguments(int count, const char* const* word
       "Results go to standard output, and all else to standard error.\n"
       "Exit status: 0 done, 1 numerical failure, 2 bad input.");
   Arguments arguments;
-  for (const auto add : {add_solve, add_train, add_validate, add_fit, add_invert}) {
+  for (const auto add : {add_solve, add_train, add_validate, add_fit, add_invert, add_tabulate}) {
     add(app, arguments);
   }
   try {

@@ -42,12 +42,15 @@ struct Arguments {
   std::vector<std::string> also_fitted, per_experiment;
   bool joint = false;
   JointOptions joint_options;
-  std::string held_out, draws;
+  std::string held_out, draws, direct;
 
   std::vector<std::string> unknown, bounds;
   std::optional<double> sigma;
   std::string sweep;
   InvertOptions invert;
+
+  std::string term;
+  std::size_t points = 0;
 };
 
 /// The arguments, or the exit status once help or a complaint has been printed.
@@ -63,5 +66,6 @@ Exit train(const Arguments& arguments);
 Exit validate(const Arguments& arguments);
 Exit fit(const Arguments& arguments);
 Exit invert(const Arguments& arguments);
+Exit tabulate(const Arguments& arguments);
 
 }  // namespace odegraft::cli

@@ -8,7 +8,12 @@
 namespace odegraft::cli {
 namespace {
 
-void check(const Arguments& x) {
+void check(const Job& job) {
+  const Arguments& x = job.arguments;
+  if (x.joint && (std::ranges::any_of(job.model.system.signature().terms, &LearnedTerm::fit) ||
+                  !x.direct.empty()))
+    throw InputError(
+        "--method joint does not learn terms. Drop it, or set fit = false in [networks].");
   if (x.joint && (x.fit.robust || x.fit.samples > 0 || x.fit.starts || !x.surrogate.empty())) {
     throw InputError(
         "--method joint takes no --robust, --samples, --starts or --surrogate. Drop one or the "
@@ -85,10 +90,14 @@ void write_fitted_model(const Job& job, const Experiment& first, const FitSummar
 }  // namespace
 
 Exit fit(const Arguments& arguments) {
-  check(arguments);
   const Job job(arguments);
+  check(job);
   const std::vector<FreeParameter> free = free_parameters(job);
-  std::vector<Experiment> experiments = job.experiments({});
+  std::vector<Experiment> experiments = job.experiments({.direct = !arguments.joint});
+  if (!arguments.direct.empty()) {
+    std::ranges::move(job.experiments({.direct = true}, arguments.direct),
+                      std::back_inserter(experiments));
+  }
   std::vector<Experiment> records;
   if (!arguments.held_out.empty()) records = job.experiments({}, arguments.held_out);
   const auto [solver, scout, surrogate] = make_search_solvers(job.model.system, job.solver);

@@ -73,7 +73,7 @@ Exit invert(const Arguments& arguments) {
   const auto [solver, scout, surrogate] = make_search_solvers(system, settings);
   InvertOptions options = options_of(job);
   options.surrogate = surrogate.get();
-  const std::vector<Experiment> records = job.experiments({.unknown_inputs = unknown});
+  std::vector<Experiment> records = job.experiments({.unknown_inputs = unknown});
   const std::vector<Inversion> results =
       odegraft::invert(*solver, records, unknown, noise, options);
 
@@ -100,7 +100,10 @@ Exit invert(const Arguments& arguments) {
         values.insert(values.end(), {x.value(t), x.lower(t), x.upper(t)});
     }
     add_sweep(sweep, records[r], result);
+    for (std::size_t i = 0; i < unknown.size(); ++i)
+      records[r].conditions.inputs[unknown[i]] = result.inputs[i].value;
   }
+  job.warn_of_terms(records);
   if (options.sweep) job.write(arguments.sweep, sweep.csv());
   if (status == Exit::done || arguments.output.empty())
     job.deliver(arguments.json ? to_json(table) : table.csv());

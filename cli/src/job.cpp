@@ -2,6 +2,7 @@
 
 #include <odegraft/core/error.hpp>
 #include <odegraft/core/file.hpp>
+#include <odegraft/core/term_watch.hpp>
 #include <odegraft/core/text.hpp>
 
 #include <fmt/format.h>
@@ -50,7 +51,7 @@ void check_output(const Arguments& arguments, const std::string& output) {
   const std::string model =
       arguments.command == fit && &output == &arguments.output ? "" : arguments.model;
   for (const std::string& input :
-       {model, arguments.table, arguments.surrogate, arguments.held_out}) {
+       {model, arguments.table, arguments.surrogate, arguments.held_out, arguments.direct}) {
     if (std::error_code missing; std::filesystem::equivalent(input, output, missing)) {
       throw InputError(
           fmt::format("{}: Writing here would destroy an input. Name another file.", input));
@@ -168,6 +169,21 @@ Domain Job::domain(std::span<const Experiment> runs) const {
     if (!ranges.empty()) ranges[state ? *state : *model.system.find_parameter(name)].reset();
   }
   return domain;
+}
+
+void Job::warn_of_terms(std::span<const Experiment> experiments) const {
+  const System& system = model.system;
+  if (system.signature().terms.empty()) return;
+  for (const LearnedTerm& term : system.signature().terms) {
+    const std::vector<double> first = term.first_weights();
+    if (std::equal(first.begin(), first.end(), &base.parameters[term.first_weight]))
+      note(fmt::format("warning: '{}' has not been fitted, so it is {}.", term.name,
+                       term.prior ? "its prior" : "zero"));
+  }
+  TermWatch watch(system);
+  const auto rough = make_solver(system, {.rtol = 1e-6});
+  for (const Experiment& x : experiments) watch.observe(*rough, x);
+  warn(watch.warnings());
 }
 
 void Job::write(const std::string& path, std::string_view bytes) const {

@@ -29,6 +29,10 @@ class Job {
   /// applied.
   [[nodiscard]] Domain domain(std::span<const Experiment> runs) const;
 
+  /// Of learned terms that have not been fitted, or that these experiments take outside their
+  /// ranges.
+  void warn_of_terms(std::span<const Experiment> experiments) const;
+
   /// Whole or not at all, and by the first process alone.
   void write(const std::string& path, std::string_view bytes) const;
   [[nodiscard]] bool writes() const { return arguments.processes->rank() == 0; }

@@ -108,6 +108,9 @@ std::string to_json(const FitSummary& summary, const std::optional<HeldOutScore>
     json["correlations"][summary.parameters[i].label()] = by_name(&summary.correlations[i * count]);
   for (const auto& x : summary.calibration.residuals)
     json["residuals"][x.observable] = {{"sigma", x.sigma}, {"correlation", x.correlation}};
+  for (const auto& x : summary.terms) json["terms"][x.name]["determined"] = x.determined;
+  for (const auto& x : summary.calibration.covered)
+    json["terms"][x.term]["covered"][x.argument] = {x.range.low, x.range.high};
   for (const auto& x : summary.alternatives)
     json["alternatives"].push_back({{"rss", x.rss}, {"parameters", by_name(x.values.data())}});
   for (const auto& x : held_out ? held_out->observables : std::vector<HeldOutScore::Observable>()) {

@@ -135,6 +135,7 @@ Exit solve(const Arguments& arguments) {
   if (job.solver.rejections) {
     job.write(arguments.rejected, cases_as_csv(system, job.solver.rejections->cases()));
   }
+  job.warn_of_terms(experiments);
   Work work;
   Exit status = Exit::done;
   for (std::size_t i = 0; i < results.size(); ++i) {
@@ -149,7 +150,7 @@ Exit solve(const Arguments& arguments) {
                      path.status.message));
     status = Exit::numerical_failure;
   }
-  if (job.solver.surrogate && job.solver.guard) {
+  if (work.windows > 0 && job.solver.guard) {
     note(fmt::format("The guard gave {} of {} windows to the classical solver.", work.fallbacks,
                      work.windows));
   }

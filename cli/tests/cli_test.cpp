@@ -87,6 +87,25 @@ TEST_F(Cli, FitsEachExperimentAndThenPredictsAndScoresThem) {
   EXPECT_THAT(complaint("solve m.toml --times 1 --band curve"), mentions("fitted model"));
 }
 
+TEST_F(Cli, LearnsATermAndThenTabulatesAndUsesIt) {
+  put("m.toml",
+      "[states]\nx = { initial = 1, rate = 'f(x)' }\n[networks.f]\narguments.x = [0, 2]\nprior = "
+      "'-x'");
+  EXPECT_THAT(run("solve m.toml --times 1").err, mentions("'f' has not been fitted"));
+  put("d.csv", "x,f\n0,0\n0.2,-0.3\n0.4,-0.6\n0.6,-0.9\n0.8,-1.2\n1,-1.5\n");
+  const json fit = json::parse(output("fit m.toml d.csv -o f.toml --json"));
+  EXPECT_EQ(fit["terms"]["f"]["covered"]["x"], json::array({0, 1}));
+  EXPECT_TRUE(fit["parameters"].empty());
+
+  const Table table(output("tabulate f.toml --points 5"));
+  EXPECT_THAT(table.header(), ElementsAre("x", "f", "f_lower", "f_upper", "f_prior", "covered"));
+  EXPECT_NEAR(table.numbers(1)[1], -0.75, 0.01);
+  EXPECT_THAT(table.numbers(5), ElementsAre(1, 1, 1, 0, 0));
+  EXPECT_NEAR(Table(output("solve f.toml --times 1")).numbers(1)[0], std::exp(-1.5), 0.01);
+  EXPECT_THAT(run("solve f.toml --times 9 --set x=3").err,
+              mentions("'f'", "to 3,", "outside its range"));
+}
+
 TEST_F(Cli, AJointFitGivesItsHistory) {
   put("d.csv", "t,u,s\n0,0,0\n0.25,0.5,0.15625\n0.5,1,0.375\n0.75,1.5,0.65625\n1,2,1\n");
   const json fit =

@@ -1,6 +1,7 @@
 #include <odegraft/core/error.hpp>
 #include <odegraft/core/experiment.hpp>
 #include <odegraft/core/solver.hpp>
+#include <odegraft/core/term_bench.hpp>
 #include <odegraft/core/text.hpp>
 
 #include <fmt/format.h>
@@ -8,6 +9,7 @@
 #include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 namespace odegraft {
 namespace {
@@ -52,6 +54,8 @@ class Matcher {
       }
     }
   }
+
+  [[nodiscard]] bool has(const std::string& name) const { return columns_.contains(name); }
 
   std::optional<std::size_t> use(const std::string& name) {
     const auto found = columns_.find(name);
@@ -129,20 +133,50 @@ struct Column {
   std::vector<double> values;
 };
 
+struct DirectColumns {
+  std::size_t term;
+  std::vector<std::vector<double>> arguments;
+  std::vector<double> values;
+};
+
 struct Columns {
   std::vector<double> times;
   std::optional<std::size_t> experiment;
   std::vector<Column> inputs, parameters, measurements;
+  std::vector<DirectColumns> direct;
+  bool has_runs = true;  // Or it has only direct measurements, and their times are all 0.
 };
+
+// An observable with a term's name keeps its column, if the table has times.
+std::vector<DirectColumns> read_direct(const Table& table, const System& system, Matcher& matcher) {
+  const std::vector<LearnedTerm>& terms = system.signature().terms;
+  std::vector<DirectColumns> all;
+  for (std::size_t k = 0; k < terms.size(); ++k) {
+    const bool observed = std::ranges::count(system.observables(), terms[k].name) > 0;
+    if (!matcher.has(terms[k].name) || (observed && matcher.has("t"))) continue;
+    DirectColumns& x =
+        all.emplace_back(DirectColumns{k, {}, table.numbers(*matcher.use(terms[k].name))});
+    for (const auto& argument : terms[k].arguments) {
+      x.arguments.push_back(
+          table.numbers(matcher.require(argument.name, terms[k].name + "'s argument")));
+    }
+  }
+  return all;
+}
 
 Columns read_columns(const Table& table, const System& system, const TableOptions& options,
                      Dataset& dataset) {
   const std::vector<std::string> inputs = names_of(system.signature().inputs);
-  const std::vector<std::string> parameters = names_of(system.signature().parameters);
+  std::vector<std::string> parameters = names_of(system.signature().parameters);
+  parameters.resize(system.signature().named_parameters());
   const std::vector<std::string> observables = system.observables();
   std::vector<std::string> names{"t", "experiment"};
-  for (const auto* kind : {&inputs, &parameters, &observables}) {
+  for (const auto* kind : {&inputs, &std::as_const(parameters), &observables}) {
     names.insert(names.end(), kind->begin(), kind->end());
+  }
+  for (const LearnedTerm& term : system.signature().terms) {
+    names.push_back(term.name);
+    for (const auto& argument : term.arguments) names.push_back(argument.name);
   }
   Matcher matcher(table, names, options.columns);
   const auto optional_columns = [&](const std::vector<std::string>& kind) {
@@ -153,9 +187,18 @@ Columns read_columns(const Table& table, const System& system, const TableOption
     return found;
   };
 
-  Columns columns{.times = table.numbers(matcher.require("t", "the time")),
-                  .experiment = matcher.use("experiment"),
+  Columns columns{.experiment = matcher.use("experiment"),
                   .parameters = optional_columns(parameters)};
+  if (options.direct) columns.direct = read_direct(table, system, matcher);
+  const auto is_there = [&](const std::string& name) { return matcher.has(name); };
+  columns.has_runs =
+      columns.direct.empty() || (matcher.has("t") && std::ranges::any_of(observables, is_there));
+  if (!columns.has_runs) {
+    columns.times.resize(table.rows());
+    matcher.report(dataset);
+    return columns;
+  }
+  columns.times = table.numbers(matcher.require("t", "the time"));
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (std::ranges::count(options.unknown_inputs, i) > 0) continue;
     columns.inputs.push_back(
@@ -281,7 +324,17 @@ Dataset read_experiments(const Table& table, const System& system, const Case& b
     for (const Column& column : columns.measurements) {
       experiment.measurements.push_back({column.index, in_order(column.values)});
     }
-    dataset.experiments.push_back(std::move(experiment));
+    if (columns.has_runs) dataset.experiments.push_back(experiment);
+    for (const auto& [term, all_arguments, values] : columns.direct) {
+      std::vector<std::vector<double>> arguments;
+      std::ranges::transform(all_arguments, std::back_inserter(arguments), in_order);
+      Experiment direct =
+          direct_measurements(system, experiment.conditions, term, arguments, in_order(values));
+      direct.name = experiment.name;
+      direct.origin = experiment.origin;
+      direct.set_parameters = experiment.set_parameters;
+      if (!direct.times.empty()) dataset.experiments.push_back(std::move(direct));
+    }
   }
   return dataset;
 }

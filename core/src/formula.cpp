@@ -91,7 +91,8 @@ bool continues_name(char c) { return is_letter(c) || is_digit(c); }
 // Recursive descent: one method for each level of precedence, loosest first.
 class Parser {
  public:
-  Parser(std::string_view text, const NameLookup& lookup) : rest_(text), lookup_(lookup) {}
+  Parser(std::string_view text, const NameLookup& lookup, std::span<const OwnFunction> own)
+      : rest_(text), lookup_(lookup), own_(own) {}
 
   Expression formula() {
     const Expression value = either();
@@ -211,14 +212,18 @@ class Parser {
 
   Expression call(std::string_view name) {
     const auto function = std::ranges::find(functions(), name, &Function::name);
-    if (function == functions().end()) {
+    const auto own = std::ranges::find(own_, name, &OwnFunction::name);
+    if (function == functions().end() && own == own_.end()) {
+      std::vector<std::string> names = names_of(own_);
+      for (const Function& x : functions()) names.push_back(x.name);
       throw InputError(
           fmt::format("There is no function '{0}'. {1} For a product, write {0}*(...).", name,
-                      suggestion(name, names_of(functions()))));
+                      suggestion(name, names)));
     }
     std::vector<Expression> arguments{either()};
     while (accept(",")) arguments.push_back(either());
     close();
+    if (own != own_.end()) return own->call(arguments);
     const std::size_t needed = function->arguments;
     if (needed == 0 ? arguments.size() < 2 : arguments.size() != needed) {
       throw InputError(fmt::format("The number of arguments to {}() is {}. Give {}.", name,
@@ -250,13 +255,19 @@ class Parser {
 
   std::string_view rest_;
   const NameLookup& lookup_;
+  std::span<const OwnFunction> own_;
   int depth_ = 0;
 };
 
 }  // namespace
 
-Expression parse_formula(std::string_view text, const NameLookup& lookup) {
-  return Parser(text, lookup).formula();
+Expression parse_formula(std::string_view text, const NameLookup& lookup,
+                         std::span<const OwnFunction> own) {
+  return Parser(text, lookup, own).formula();
+}
+
+bool is_function(std::string_view name) {
+  return std::ranges::count(functions(), name, &Function::name) > 0;
 }
 
 bool is_name(std::string_view text) {

@@ -112,6 +112,7 @@ Signature read_signature(const Entry& root, const Declarations& all, const std::
   }
   for (const Entry& x : all.inputs) signature.inputs.push_back({x.name, read_interpolation(x)});
   signature.outputs = names_of(all.outputs);
+  read_terms(root, signature);
   return signature;
 }
 
@@ -129,11 +130,15 @@ void check_initial_states(const Equations& equations, const Layout& layout,
   }
 }
 
-Equations read_equations(const Declarations& all, const Layout& layout) {
+Equations read_equations(const Declarations& all, const Signature& signature) {
+  const Layout layout = layout_of(signature);
   Recording x(layout);
-  Scope scope(x.t());
+  std::vector<OwnFunction> terms;
+  for (const LearnedTerm& term : signature.terms)
+    terms.push_back({term.name, [&](const auto& at) { return term(at, x.parameters()); }});
+  Scope scope(x.t(), std::move(terms));
   for (std::size_t i = 0; i < layout.states; ++i) scope.declare(all.states[i], x.states()[i]);
-  for (std::size_t i = 0; i < layout.parameters; ++i) {
+  for (std::size_t i = 0; i < all.parameters.size(); ++i) {
     scope.declare(all.parameters[i], x.parameters()[i]);
   }
   for (std::size_t i = 0; i < layout.inputs; ++i) scope.declare(all.inputs[i], x.inputs()[i]);
@@ -185,11 +190,11 @@ Model parse_model(std::string text, const std::string& file) {
   const toml::table document = parse_toml(text, file);
   const Entry root("the model", document);
   root.allow_only({"name", "t0", "states", "parameters", "inputs", "definitions", "outputs",
-                   "surrogate", "calibration"});
+                   "networks", "weights", "surrogate", "calibration"});
   Declarations all = read_declarations(root);
   std::vector<Noise> noise = take_noise(all);
   Signature signature = read_signature(root, all, file);
-  Equations equations = read_equations(all, layout_of(signature));
+  Equations equations = read_equations(all, signature);
 
   Model model{.system = System(std::move(signature), std::move(equations)),
               .noise = std::move(noise),

@@ -1,4 +1,5 @@
 #include <odegraft/core/error.hpp>
+#include <odegraft/core/perceptron.hpp>
 #include <odegraft/core/text.hpp>
 
 #include <fmt/format.h>
@@ -24,6 +25,22 @@ std::string toml_string(const std::string& text) {
   std::ostringstream stream;
   stream << toml::toml_formatter(toml::value(text), toml::format_flags::allow_unicode_strings);
   return stream.str();
+}
+
+std::string toml_range(const Range& range) {
+  return fmt::format("[{}, {}]", toml_number(range.low), toml_number(range.high));
+}
+
+std::string weights_text(const LearnedTerm& term, std::span<const double> parameters) {
+  constexpr std::size_t per_line = 4;
+  std::string text = fmt::format("[weights.\"{}\"]\n", term.name);
+  for (const auto& [name, range] : term.arguments)
+    text += fmt::format("arguments.\"{}\" = {}\n", name, toml_range(range));
+  text += "values = [";
+  for (std::size_t i = 0; i < term.network().weights(); ++i)
+    text +=
+        (i % per_line == 0 ? "\n  " : " ") + toml_number(parameters[term.first_weight + i]) + ",";
+  return text + "\n]\n\n";
 }
 
 std::string moves_text(std::string_view key, std::span<const Calibration::Move> moves) {
@@ -62,7 +79,21 @@ std::string calibration_text(const Calibration& calibration) {
     text += fmt::format("residuals.\"{}\" = {{ sigma = {}, correlation = {} }}\n", observable,
                         toml_number(sigma), toml_number(correlation));
   }
+  for (const auto& [term, argument, range] : calibration.covered)
+    text += fmt::format("covered.\"{}\".\"{}\" = {}\n", term, argument, toml_range(range));
   return text;
+}
+
+std::vector<Calibration::Coverage> read_coverage(const Entry& table) {
+  std::vector<Calibration::Coverage> covered;
+  for (const Entry& term : table.entries()) {
+    for (const Entry& argument : term.entries()) {
+      const std::vector<Entry> ends = argument.elements();
+      if (ends.size() != 2) argument.reject("A range needs two numbers. Fit again.");
+      covered.push_back({term.name, argument.name, {ends[0].number(), ends[1].number()}});
+    }
+  }
+  return covered;
 }
 
 // Replacements in a document's text, addressed by the parser's lines and columns.
@@ -129,7 +160,8 @@ Calibration read_calibration(const Entry& table, const System& system) {
   if (format.count() > calibration_format) {
     format.reject("A later release of odegraft wrote this table. Upgrade, or delete the table.");
   }
-  table.allow_only({"format", "freedom", "fitted", "errors", "undetermined", "residuals"});
+  table.allow_only(
+      {"format", "freedom", "fitted", "errors", "undetermined", "residuals", "covered"});
   Calibration calibration;
   std::vector<std::string> names = names_of(system.signature().parameters);
   for (const auto& state : system.signature().states) names.push_back(state.name);
@@ -144,13 +176,16 @@ Calibration read_calibration(const Entry& table, const System& system) {
   calibration.errors = read_moves(table.find("errors"), calibration.quantities.size());
   calibration.undetermined = read_moves(table.find("undetermined"), calibration.quantities.size());
   if (const auto residuals = table.find("residuals")) {
-    residuals->allow_only(system.observables());
+    names = system.observables();
+    for (const LearnedTerm& term : system.signature().terms) names.push_back(term.name);
+    residuals->allow_only(names);
     for (const Entry& entry : residuals->entries()) {
       entry.allow_only({"sigma", "correlation"});
       calibration.residuals.push_back({entry.name, entry.require("sigma", "sigma = 0.1").number(),
                                        entry.require("correlation", "correlation = 0").number()});
     }
   }
+  if (const auto covered = table.find("covered")) calibration.covered = read_coverage(*covered);
   return calibration;
 }
 
@@ -160,7 +195,7 @@ std::string fitted_model_text(const Model& model, const Case& fitted,
   const Entry root("the model", document);
   const Signature& signature = model.system.signature();
   Patch patch(model.source);
-  for (std::size_t i = 0; i < signature.parameters.size(); ++i) {
+  for (std::size_t i = 0; i < signature.named_parameters(); ++i) {
     if (fitted.parameters.at(i) == signature.parameters[i].value) continue;
     patch.replace(*root.find("parameters")->find(signature.parameters[i].name),
                   fitted.parameters[i]);
@@ -170,11 +205,15 @@ std::string fitted_model_text(const Model& model, const Case& fitted,
     patch.replace(*root.find("states")->find(signature.states.at(i).name)->find("initial"),
                   *fitted.initial[i]);
   }
-  if (const auto earlier = root.find("calibration")) patch.erase(*earlier);
+  for (const char* name : {"weights", "calibration"}) {
+    if (const auto earlier = root.find(name)) patch.erase(*earlier);
+  }
 
   std::string text = patch.apply();
   text.erase(text.find_last_not_of(" \r\n") + 1);
-  text += "\n\n" + calibration_text(calibration);
+  text += "\n\n";
+  for (const LearnedTerm& term : signature.terms) text += weights_text(term, fitted.parameters);
+  text += calibration_text(calibration);
   parse_model(text, "the fitted model");  // Never hand out a file that cannot be read back.
   return text;
 }

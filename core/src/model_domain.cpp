@@ -8,25 +8,16 @@
 namespace odegraft {
 namespace {
 
-Range read_range(const Entry& entry) {
-  const std::vector<Entry> ends = entry.elements();
-  if (ends.size() != 2 || ends[0].number() >= ends[1].number()) {
-    entry.reject(fmt::format("The range of '{}' needs two numbers, the lower first, as in [0, 1].",
-                             entry.name));
-  }
-  return {ends[0].number(), ends[1].number()};
-}
-
 void read_ranges(const Entry& table, const System& system, Domain& domain) {
   domain.states.resize(system.layout().states);
   domain.parameters.resize(system.layout().parameters);
   for (const Entry& entry : table.entries()) {
     if (entry.name == "t") {
-      domain.start = read_range(entry);
+      domain.start = entry.range();
     } else if (const auto state = system.find_state(entry.name)) {
-      domain.states[*state] = read_range(entry);
+      domain.states[*state] = entry.range();
     } else if (const auto parameter = system.find_parameter(entry.name)) {
-      domain.parameters[*parameter] = read_range(entry);
+      domain.parameters[*parameter] = entry.range();
     } else {
       std::vector<std::string> names = names_of(system.signature().states);
       for (const auto& other : system.signature().parameters) names.push_back(other.name);

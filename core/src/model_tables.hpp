@@ -4,9 +4,12 @@
 
 #include "toml_reader.hpp"
 
-// The tables of a model file that refer to its finished system.
+// The tables of a model file beyond its declarations.
 
 namespace odegraft {
+
+/// Adds [networks], with any [weights], to a signature that has its parameters.
+void read_terms(const Entry& root, Signature& signature);
 
 Domain read_domain(const Entry& table, const System& system);
 Calibration read_calibration(const Entry& table, const System& system);

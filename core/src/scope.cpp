@@ -7,40 +7,45 @@
 
 #include <algorithm>
 
-#include "formula.hpp"
-
 namespace odegraft {
 namespace {
 
-Expression parse_entry(const Entry& formula, const NameLookup& lookup) {
+Expression parse_entry(const Entry& formula, const NameLookup& lookup,
+                       std::span<const OwnFunction> functions) {
   if (formula.node().is_number()) return formula.number();
   const std::string& text = formula.text();
   try {
-    return parse_formula(text, lookup);
+    return parse_formula(text, lookup, functions);
   } catch (const InputError& error) {
     formula.reject(error.what());
   }
 }
 
 // For each definition, the others that it uses.
-std::vector<std::vector<std::size_t>> dependencies(std::span<const Scope::Definition> definitions) {
+std::vector<std::vector<std::size_t>> dependencies(std::span<const Scope::Definition> definitions,
+                                                   std::vector<OwnFunction> functions) {
+  for (OwnFunction& x : functions) x.call = [](const auto&) { return Expression(); };
   std::map<std::string_view, std::size_t> index;
   for (std::size_t i = 0; i < definitions.size(); ++i) index[definitions[i].entry.name] = i;
   std::vector<std::vector<std::size_t>> uses(definitions.size());
   for (std::size_t i = 0; i < definitions.size(); ++i) {
-    parse_entry(definitions[i].formula, [&](std::string_view name) {
-      if (const auto found = index.find(name); found != index.end()) {
-        uses[i].push_back(found->second);
-      }
-      return Expression();
-    });
+    parse_entry(
+        definitions[i].formula,
+        [&](std::string_view name) {
+          if (const auto found = index.find(name); found != index.end()) {
+            uses[i].push_back(found->second);
+          }
+          return Expression();
+        },
+        functions);
   }
   return uses;
 }
 
 }  // namespace
 
-Scope::Scope(const Expression& time) : values_{{"t", time}, {"pi", std::numbers::pi}} {}
+Scope::Scope(const Expression& time, std::vector<OwnFunction> functions)
+    : values_{{"t", time}, {"pi", std::numbers::pi}}, functions_(std::move(functions)) {}
 
 void Scope::check_name(const Entry& entry) const {
   if (!is_name(entry.name)) {
@@ -62,7 +67,7 @@ void Scope::declare(const Entry& entry, const Expression& value) {
 // Depth first, on a stack of its own, since a generated chain of definitions can be long.
 void Scope::define(std::span<const Definition> definitions) {
   for (const Definition& definition : definitions) declare(definition.entry, {});
-  auto waiting_for = dependencies(definitions);
+  auto waiting_for = dependencies(definitions, functions_);
   enum class Mark { unseen, open, done };
   std::vector<Mark> marks(definitions.size(), Mark::unseen);
   std::vector<std::size_t> path;
@@ -97,7 +102,7 @@ void Scope::define(std::span<const Definition> definitions) {
 }
 
 Expression Scope::evaluate(const Entry& formula) const {
-  return parse_entry(formula, [this](std::string_view name) { return lookup(name); });
+  return parse_entry(formula, [this](std::string_view name) { return lookup(name); }, functions_);
 }
 
 Expression Scope::lookup(std::string_view name) const {

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 
+#include "formula.hpp"
 #include "toml_reader.hpp"
 
 namespace odegraft {
@@ -14,7 +15,7 @@ namespace odegraft {
 /// The names that a model file's formulas may use.
 class Scope {
  public:
-  explicit Scope(const Expression& time);
+  Scope(const Expression& time, std::vector<OwnFunction> functions);
 
   void declare(const Entry& entry, const Expression& value);
 
@@ -34,6 +35,7 @@ class Scope {
   [[nodiscard]] Expression lookup(std::string_view name) const;
 
   std::map<std::string, Expression, std::less<>> values_;
+  std::vector<OwnFunction> functions_;
 };
 
 }  // namespace odegraft

@@ -71,7 +71,9 @@ Solver::Session::Session(Solver& solver)
       system_(solver.system()),
       layout_(system_.layout()),
       initial_(system_, system_.equations().initial),
-      outputs_(system_, system_.equations().outputs) {}
+      outputs_(system_, system_.equations().outputs) {
+  if (!system_.signature().terms.empty()) terms_.emplace(system_);
+}
 
 void Solver::Session::solve(std::span<const Case> cases, std::span<const double> times,
                             const Sensitivities& wanted, std::span<Trajectory> results) {
@@ -150,7 +152,9 @@ void Solver::Session::gather(const Points& points, std::size_t first, std::size_
   }
   for (std::size_t c = 0; c < layout_.parameters; ++c) {
     const Strided<const double> own{&system_.signature().parameters[c].value, 0};
-    copy(points.parameters.empty() ? own : points.parameters.column(c),
+    copy(points.parameters.empty() || c >= system_.signature().named_parameters()
+             ? own
+             : points.parameters.column(c),
          [&](auto i) -> double& { return parameters_[i * layout_.parameters + c]; });
   }
   for (std::size_t c = 0; c < layout_.inputs; ++c) {
@@ -205,6 +209,16 @@ void Solver::Session::integrate(std::span<Trajectory> results) {
                         results.subspan(start, i - start));
     }
     start = i + 1;
+  }
+  for (std::size_t i = 0; terms_ && i < results.size(); ++i)
+    count_extrapolations(problems_[i], results[i]);
+}
+
+void Solver::Session::count_extrapolations(const Problem& problem, Trajectory& result) {
+  for (std::size_t row = 0; row < result.reached; ++row) {
+    const auto state = std::span(result.states).subspan(row * layout_.states, layout_.states);
+    if (terms_->observe(problem.times[row], state, problem.parameters, problem.inputs))
+      ++result.work.extrapolations;
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <odegraft/core/formulas.hpp>
 #include <odegraft/core/solver.hpp>
+#include <odegraft/core/term_watch.hpp>
 
 namespace odegraft {
 
@@ -32,6 +33,7 @@ class Solver::Session {
                Slot& slot);
   void seed(const Case& given, const Problem& problem, Slot& slot);
   void integrate(std::span<Trajectory> results);
+  void count_extrapolations(const Problem& problem, Trajectory& result);
   bool admit(const Problem& problem, Trajectory& result) const;
   void add_outputs(const Problem& problem, Trajectory& result);
   void add_output_sensitivities(const Problem& problem, std::size_t row, Trajectory& result);
@@ -41,6 +43,7 @@ class Solver::Session {
   const Layout& layout_;
   Formulas initial_;
   Formulas outputs_;
+  std::optional<TermWatch> terms_;
   std::vector<Slot> slots_;
   std::vector<Problem> problems_;
 

@@ -1,4 +1,5 @@
 #include <odegraft/core/error.hpp>
+#include <odegraft/core/perceptron.hpp>
 #include <odegraft/core/random.hpp>
 #include <odegraft/core/system.hpp>
 #include <odegraft/core/text.hpp>
@@ -36,6 +37,9 @@ System::System(Signature signature, Equations equations, RateFunction native,
                OperatorTraits traits) {
   const Layout layout = layout_of(signature);
   if (layout.states == 0) throw InputError("A system needs at least one state.");
+  std::size_t next = signature.named_parameters();
+  for (const LearnedTerm& term : signature.terms) next += term.network().weights();
+  if (next != layout.parameters) throw InputError("Add learned terms after all other parameters.");
   if (equations.initial.empty()) {
     for (const auto& state : signature.states) {
       equations.initial.push_back(equations.graph.constant(state.initial));
@@ -106,6 +110,7 @@ void System::set(Case& problem, std::string_view name, double value) const {
     problem.initial[*state] = value;
   } else {
     std::vector<std::string> names = names_of(signature().parameters);
+    names.resize(signature().named_parameters());
     for (const auto& other : signature().states) names.push_back(other.name);
     throw InputError(fmt::format("The model has no parameter or state called '{}'. {}", name,
                                  suggestion(name, names)));

@@ -98,6 +98,14 @@ std::size_t Entry::count() const {
   return static_cast<std::size_t>(value);
 }
 
+Range Entry::range() const {
+  const std::vector<Entry> ends = elements();
+  if (ends.size() != 2 || ends[0].number() >= ends[1].number())
+    reject(
+        fmt::format("The range of '{}' needs two numbers, the lower first, as in [0, 1].", name));
+  return {ends[0].number(), ends[1].number()};
+}
+
 bool Entry::boolean() const {
   if (!node_->is_boolean()) reject(fmt::format("'{}' must be true or false, unquoted.", name));
   return node_->as_boolean()->get();

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <odegraft/core/range.hpp>
+
 #include <toml++/toml.h>
 
 #include <optional>
@@ -28,6 +30,7 @@ class Entry {
   [[nodiscard]] double positive() const;
   [[nodiscard]] double any_number() const;
   [[nodiscard]] std::size_t count() const;
+  [[nodiscard]] Range range() const;
   [[nodiscard]] bool boolean() const;
   [[nodiscard]] const std::string& text() const;
   /// The position of the text among `options`.

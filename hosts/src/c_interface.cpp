@@ -136,7 +136,7 @@ size_t odegraft_outputs(const odegraft_solver* solver) {
 }
 
 size_t odegraft_parameters(const odegraft_solver* solver) {
-  return solver != nullptr ? solver->system().layout().parameters : 0;
+  return solver != nullptr ? solver->system().signature().named_parameters() : 0;
 }
 
 odegraft_status odegraft_set(odegraft_solver* solver, const char* name, double value) {

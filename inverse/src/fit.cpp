@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "learning.hpp"
 #include "profile.hpp"
 #include "sampler.hpp"
 
@@ -48,7 +49,8 @@ class Fitter {
     for (int restarts = 0; best.solved(); ++restarts) {
       const Uncertainty uncertainty(best, problem_);
       summary = uncertainty.summary();
-      summary.converged = uncertainty.is_optimal() && best.idle < problem_.size();
+      summary.converged =
+          uncertainty.is_optimal(problem_.settled ? 0.5 : 0.03) && best.idle < problem_.size();
       if (summary.converged && options_.intervals == Intervals::profile) {
         const auto better = profile_all(solver_, options_.scout, problem_, best, uncertainty,
                                         options_, patience_, summary);
@@ -73,6 +75,8 @@ class Fitter {
 
  private:
   Optimum polish(const Eigen::VectorXd& z) {
+    if (problem_.settled)
+      return polisher_.descend(z, {options_.max_iterations, polish_tolerance, negligible_gain});
     Optimum point = polisher_.descend(z, {options_.max_iterations, polish_tolerance});
     if (point.solved()) polisher_.refine(point);
     return point;
@@ -85,6 +89,7 @@ class Fitter {
   }
 
   Optimum find_optimum() {
+    if (problem_.settled) return polish(problem_.start);
     if (options_.surrogate != nullptr) {
       if (auto best = find_by_surrogate()) return std::move(*best);
       warnings_.emplace_back(
@@ -220,6 +225,14 @@ FitSummary fit(Solver& solver, std::span<const Experiment> experiments,
                std::span<const FreeParameter> free, std::span<const Noise> noise,
                const FitOptions& options) {
   if (options.starts == 0) throw InputError("A fit needs at least one start.");
+  if (Learning::is_needed(solver.system())) {
+    Learning learning(solver, experiments, free, noise, options);
+    FitOptions local = options;
+    local.starts = 1;
+    FitSummary summary = Fitter(solver, learning.search(), local).run();
+    learning.conclude(summary);
+    return summary;
+  }
   const FitProblem problem(solver.system(), experiments, free, noise, options.robust);
   if (options.samples > 0) check_sampling(problem, options.samples);
   return Fitter(solver, problem, options).run();

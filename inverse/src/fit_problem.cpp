@@ -1,12 +1,15 @@
 #include "fit_problem.hpp"
 
 #include <odegraft/core/error.hpp>
+#include <odegraft/core/term_bench.hpp>
 #include <odegraft/inverse/fit.hpp>
 
 #include <fmt/format.h>
 
 namespace odegraft {
 namespace {
+
+constexpr std::size_t least_for_sigma = 4;
 
 void check(std::span<const FreeParameter> free, const System& system) {
   if (free.empty()) {
@@ -49,20 +52,26 @@ void append(Eigen::VectorXd& vector, double value) {
 FitProblem::FitProblem(const System& equations, std::span<const Experiment> experiments,
                        std::span<const FreeParameter> free, std::span<const Noise> noise_models,
                        bool is_robust)
-    : system(&equations), noise(noise_models.begin(), noise_models.end()), robust(is_robust) {
+    : system(&equations),
+      names(equations.observables()),
+      noise(noise_models.begin(), noise_models.end()),
+      robust(is_robust) {
   check(free, equations);
   if (experiments.empty()) throw InputError("There are no experiments to fit. Give some.");
+  add_bench(experiments);
   for (const Experiment& experiment : experiments) {
-    Run run{&experiment, measurements_of(experiment, equations, noise)};
+    Run run{&experiment, experiment.term ? measurements_of(experiment, *bench, noise)
+                                         : measurements_of(experiment, equations, noise_models)};
     if (!run.measurements.empty()) runs.push_back(std::move(run));
   }
   if (runs.empty()) experiments[0].reject("There are no measurements to fit. Fill some in.");
-  noise.resize(equations.layout().states + equations.layout().outputs);
+  noise.resize(names.size());
 
   for (const FreeParameter& x : free) {
     const Eigen::Index before = size();
     for (std::size_t r = 0; r < runs.size() && (x.per_experiment || size() == before); ++r) {
-      if (!x.is_set_by(*runs[r].experiment)) add_variable(x, r);
+      const Experiment& experiment = *runs[r].experiment;
+      if (!x.is_set_by(experiment) && !(x.per_experiment && experiment.term)) add_variable(x, r);
     }
     if (size() > before) continue;
     throw InputError(
@@ -72,15 +81,54 @@ FitProblem::FitProblem(const System& equations, std::span<const Experiment> expe
   }
   form_groups();
   for (const Group& group : groups) {
-    constexpr std::size_t least_for_sigma = 4;
     if (!noise[group.observables[0]].estimated || group.rows.size() >= least_for_sigma) continue;
     throw InputError(fmt::format(
         "'{}' has too few measurements to estimate its sigma from. Give at least {}, or state it.",
-        equations.observables()[group.observables[0]], least_for_sigma));
+        names[group.observables[0]], least_for_sigma));
   }
   reweighs = robust || !pulls.empty() || std::ranges::any_of(groups, [&](const Group& x) {
                return noise[x.observables[0]].estimated;
              });
+}
+
+// A term has units of its own, so its direct measurements have their own noise.
+void FitProblem::add_bench(std::span<const Experiment> experiments) {
+  const std::vector<LearnedTerm>& terms = system->signature().terms;
+  std::vector<std::size_t> counts(terms.size());
+  for (const Experiment& x : experiments) {
+    if (!x.term) continue;
+    if (*x.term >= terms.size()) x.reject("The system does not have the term that this measures.");
+    counts[*x.term] += x.times.size();
+    if (!bench) bench = bench_of(*system);
+  }
+  if (!bench) return;
+  noise.resize(names.size());
+  names = bench->observables();
+  for (std::size_t k = 0; k < terms.size(); ++k)
+    noise.push_back(
+        {.sigma = terms[k].sigma, .estimated = !terms[k].sigma && counts[k] >= least_for_sigma});
+}
+
+FitProblem FitProblem::first_part(double share) const {
+  FitProblem part = *this;
+  for (Run& run : part.runs) {
+    const std::span<const double> times = measured_times(run.experiment->times, run.measurements);
+    const double first = times[std::ranges::min(run.measurements, {}, &Measurement::row).row];
+    const double end =
+        std::max(first, std::lerp(run.experiment->conditions.t0, times.back(), share));
+    if (run.experiment->term) continue;
+    std::erase_if(run.measurements, [&](const Measurement& x) { return times[x.row] > end; });
+  }
+  part.groups.clear();
+  part.observables.clear();
+  part.form_groups();
+  return part;
+}
+
+Eigen::Index FitProblem::named_size() const {
+  return std::ranges::count_if(variables, [&](const Variable& x) {
+    return x.free.is_state || x.free.index < system->signature().named_parameters();
+  });
 }
 
 // It starts from its value in `run`, and belongs to that one alone if it is per experiment.

@@ -1,11 +1,12 @@
 #pragma once
 
 #include "misfit.hpp"
+#include "restraint.hpp"
 
 namespace odegraft {
 
 /// A fit's data and variables, whichever solver works on it. Its residuals are those of each run in
-/// turn, and then one for each prior.
+/// turn, one for each pull, and then the restraints'.
 struct FitProblem {
   /// The system and the experiments must outlive it.
   FitProblem(const System& equations, std::span<const Experiment> experiments,
@@ -49,6 +50,10 @@ struct FitProblem {
   };
 
   [[nodiscard]] Eigen::Index size() const { return start.size(); }
+  /// How many variables come before the weights of learned terms.
+  [[nodiscard]] Eigen::Index named_size() const;
+  /// The same problem with only the first part of each run's time.
+  [[nodiscard]] FitProblem first_part(double share) const;
   [[nodiscard]] double value(Eigen::Index i, double z) const;
   [[nodiscard]] Calibration::Quantity quantity(Eigen::Index i, double z) const;
   [[nodiscard]] bool has_shared() const;
@@ -61,18 +66,27 @@ struct FitProblem {
                                    const Likelihood& likelihood) const;
 
   const System* system;
+  std::optional<System> bench;     ///< If a run measures a learned term directly.
+  std::vector<std::string> names;  ///< Of the observables: the bench's, if there is one.
   std::vector<Noise> noise;
   bool robust;
   std::vector<Run> runs;
   std::vector<Variable> variables;
   Eigen::VectorXd start, lower, upper;  ///< In the optimiser's variables.
+  std::vector<Eigen::Index> frozen;     ///< These stay at their start.
+  double first_damping = 1e-2;          ///< As in Minimization.
   std::vector<Pull> pulls;
+  std::vector<Restraint> restraints;
   std::vector<Group> groups;
   std::vector<std::size_t> observables;  ///< Of each measurement.
   /// Whether the noise's scales matter to the optimum, and so are estimated along with it.
   bool reweighs = false;
+  /// Set if they have been estimated already, by a fit that took `spent` degrees of freedom.
+  std::optional<Likelihood> settled;
+  double spent = 0;
 
  private:
+  void add_bench(std::span<const Experiment> experiments);
   void add_variable(const FreeParameter& free, std::optional<std::size_t> run);
   void form_groups();
 };

@@ -1,3 +1,4 @@
+#include <odegraft/core/text.hpp>
 #include <odegraft/inverse/fit.hpp>
 
 #include <fmt/format.h>
@@ -28,6 +29,16 @@ std::string strong_correlations(const FitSummary& summary) {
   return pairs.empty() ? "" : fmt::format("Strong correlations: {}.\n", fmt::join(pairs, "; "));
 }
 
+std::string term_line(const FitSummary::Term& term, const Calibration& calibration) {
+  std::vector<std::string> spans;
+  for (const auto& [name, argument, range] : calibration.covered) {
+    if (name == term.name)
+      spans.push_back(fmt::format("{} from {:.4g} to {:.4g}", argument, range.low, range.high));
+  }
+  return fmt::format("Learned {}: the data determine {:.1f} numbers in it, and cover {}.\n",
+                     term.name, term.determined, spans.empty() ? "none of it" : listing(spans));
+}
+
 std::string posterior_table(const FitSummary& summary, std::size_t width) {
   std::string text =
       fmt::format("\n{:<{}} {:>16} {:>12} {:>12} {:>12} {:>7} {:>9}\n", "posterior", width, "mean",
@@ -45,7 +56,11 @@ std::string posterior_table(const FitSummary& summary, std::size_t width) {
 
 void FitSummary::apply_to(Case& problem, const System& system) const {
   std::map<std::string, std::vector<double>> values;
-  for (const Estimate& x : parameters) values[x.name].push_back(x.value);
+  for (const auto& x : calibration.quantities) values[x.name].push_back(x.value);
+  for (const LearnedTerm& term : system.signature().terms) {
+    if (std::ranges::count(terms, term.name, &Term::name) > 0)
+      std::ranges::copy(term.first_weights(), &problem.parameters.at(term.first_weight));
+  }
   for (auto& [name, all] : values) {
     std::ranges::sort(all);
     system.set(problem, name, std::midpoint(all[(all.size() - 1) / 2], all[all.size() / 2]));
@@ -62,6 +77,8 @@ std::string FitSummary::report() const {
     text += fmt::format("{:<{}} {:>16.9g} {:>12} {:>12} {:>12}\n", x.label(), width, x.value,
                         cell(x.standard_error), cell(x.lower), cell(x.upper));
   }
+  if (parameters.empty()) text.clear();
+  for (const Term& term : terms) text += term_line(term, calibration);
   if (posterior) text += posterior_table(*this, width);
   text += strong_correlations(*this);
   std::vector<std::string> sigmas;

@@ -43,11 +43,16 @@ struct Watch final : ceres::IterationCallback {
   }
 };
 
-ceres::Solver::Options options_for(const Minimization& how) {
+// As it is when each of many experiments has variables of its own.
+bool is_sparse(std::span<const Term> terms, Eigen::Index variables) {
+  constexpr Eigen::Index most_dense = 60;
+  return variables > most_dense && std::ranges::all_of(terms, [&](const Term& x) {
+           return 2 * std::ssize(x.offsets) < variables;
+         });
+}
+
+ceres::Solver::Options options_for(const Minimization& how, bool sparse) {
   ceres::Solver::Options options;
-  // Many separate variables are those of separate experiments.
-  constexpr std::ptrdiff_t most_dense = 60;
-  const bool sparse = std::ranges::count(how.held, false) > most_dense;
   options.linear_solver_type = sparse ? ceres::SPARSE_NORMAL_CHOLESKY : ceres::DENSE_QR;
   options.sparse_linear_algebra_library_type = ceres::EIGEN_SPARSE;
   options.logging_type = ceres::SILENT;
@@ -56,7 +61,7 @@ ceres::Solver::Options options_for(const Minimization& how) {
   options.parameter_tolerance = 1e-14;  // It compares a step with the largest variable.
   options.gradient_tolerance = 0;       // It is absolute, and so depends on the data's units.
   options.min_lm_diagonal = 1e-30;      // As does this.
-  options.initial_trust_region_radius = 1e2;
+  options.initial_trust_region_radius = 1 / how.first_damping;
   if (how.even_damping > 0) {
     options.jacobi_scaling = false;
     options.min_lm_diagonal = options.max_lm_diagonal = how.even_damping;
@@ -114,7 +119,7 @@ std::size_t minimize(std::span<const Term> terms, Eigen::VectorXd& z, const Mini
     if (std::isfinite(how.lower[i])) problem.SetParameterLowerBound(&z[i], 0, how.lower[i]);
     if (std::isfinite(how.upper[i])) problem.SetParameterUpperBound(&z[i], 0, how.upper[i]);
   }
-  ceres::Solver::Options options = options_for(how);
+  ceres::Solver::Options options = options_for(how, is_sparse(terms, z.size()));
   options.callbacks.push_back(&watch);
   ceres::Solver::Summary summary;
   ceres::Solve(options, &problem, &summary);

@@ -35,6 +35,8 @@ struct Minimization {
   /// little run away.
   double even_damping = 0;
 
+  /// Marquardt's first damping, as a share of each variable's curvature.
+  double first_damping = 1e-2;
   /// For blocks of one variable: their bounds, and which are held where they are. Or empty.
   Eigen::VectorXd lower, upper;
   std::vector<bool> held;

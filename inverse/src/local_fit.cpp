@@ -1,6 +1,7 @@
 #include "local_fit.hpp"
 
 #include <odegraft/core/parallel.hpp>
+#include <odegraft/core/term_bench.hpp>
 
 #include <ceres/autodiff_cost_function.h>
 #include <Eigen/Cholesky>
@@ -61,7 +62,8 @@ void score(Optimum& point, const FitProblem& problem) {
   constexpr double floor = 1e-6;
   double varying = 0;
   point.signal = 0;
-  point.deviance = point.at.residuals.tail(std::ssize(problem.pulls)).squaredNorm();
+  const Eigen::VectorXd& residuals = point.at.residuals;
+  point.deviance = residuals.tail(residuals.size() - std::ssize(problem.observables)).squaredNorm();
   for (const FitProblem::Group& group : problem.groups) {
     const auto count = static_cast<double>(group.rows.size());
     const double squares = point.at.residuals(group.rows).squaredNorm();
@@ -70,7 +72,7 @@ void score(Optimum& point, const FitProblem& problem) {
     point.signal += group.signal / variance;
     if (!problem.reweighs) {
       varying += squares + floor * group.signal;
-    } else if (group.stated) {
+    } else if (group.stated || problem.settled) {
       point.deviance += squares;
     } else {
       const double floored = variance + floor * group.signal / count;
@@ -100,10 +102,11 @@ double scale_of(const Eigen::ArrayXd& residuals, double freedom, bool robust) {
 }  // namespace
 
 LocalFit::LocalFit(Solver& solver, const FitProblem& problem) : problem_(problem) {
+  if (problem.bench) bench_ = make_bench_solver(*problem.bench);
   for (const FitProblem::Run& run : problem.runs) {
-    misfits_.push_back(std::make_unique<Misfit>(solver, run.experiment->conditions,
-                                                run.experiment->times, run.measurements, run.plan,
-                                                &likelihood_));
+    misfits_.push_back(std::make_unique<Misfit>(run.experiment->term ? *bench_ : solver,
+                                                run.experiment->conditions, run.experiment->times,
+                                                run.measurements, run.plan, &likelihood_));
     terms_.push_back({misfits_.back()->cost_function(), run.variables});
   }
   for (const FitProblem::Pull& pull : problem.pulls) {
@@ -111,6 +114,8 @@ LocalFit::LocalFit(Solver& solver, const FitProblem& problem) : problem_(problem
                           new PriorResidual{pull}),
                       {pull.variable}});
   }
+  for (const Restraint& x : problem.restraints)
+    terms_.push_back({std::make_unique<RestraintCost>(x), x.variables});
 }
 
 std::size_t LocalFit::solves() const {
@@ -153,7 +158,7 @@ bool LocalFit::examine(Optimum& point) {
 bool LocalFit::reweigh(Optimum& point, double tolerance) {
   constexpr double least_scale =
       1e-7;  // Of the data's size: an exact fit must not weigh infinitely.
-  if (!problem_.reweighs) return false;
+  if (!problem_.reweighs || problem_.settled) return false;
   const auto count = static_cast<double>(problem_.observables.size());
   const double spare = std::max(1 - static_cast<double>(problem_.size()) / count, 1 / count);
   double change = 0;
@@ -180,7 +185,12 @@ std::size_t LocalFit::take_steps(Optimum& point, const Effort& effort, std::size
     return point.gain <= effort.enough + effort.tolerance * (point.squares + 1e-9 * point.signal);
   };
   if (arrived()) return 0;
-  Minimization how{iterations, effort.tolerance, 0, problem_.lower, problem_.upper, point.held};
+  Minimization how{.max_iterations = iterations,
+                   .tolerance = effort.tolerance,
+                   .lower = problem_.lower,
+                   .upper = problem_.upper,
+                   .held = point.held};
+  how.first_damping = problem_.first_damping;
   // A step that looks modest in a logarithm can leap onto a plateau, so those go by stages.
   constexpr double stage = 2.5;
   for (Index i = 0; i < point.z.size(); ++i) {
@@ -190,7 +200,8 @@ std::size_t LocalFit::take_steps(Optimum& point, const Effort& effort, std::size
   }
   // Far from the optimum, the first step is held to a few times the variables' sizes.
   constexpr std::size_t most_cautious_steps = 25;
-  if (is_far(point) && effort.iterations - iterations < most_cautious_steps) {
+  if (is_far(point) && problem_.restraints.empty() &&
+      effort.iterations - iterations < most_cautious_steps) {
     how.even_damping = 0.2 * (point.at.jacobian.transpose() * point.at.residuals).norm() /
                        std::max(1.0, point.z.lpNorm<Eigen::Infinity>());
   }
@@ -220,8 +231,10 @@ Optimum LocalFit::descend(Eigen::VectorXd z, const Effort& effort) {
   };
   fixed_ = effort.fixed;
   fixed_.resize(z.size());
+  for (const Index i : problem_.frozen) fixed_[i] = true;
   likelihood_ = {std::vector<double>(problem_.reweighs ? problem_.noise.size() : 0, 1),
                  problem_.robust};
+  if (problem_.settled) likelihood_ = *problem_.settled;
   if (effort.likelihood != nullptr) likelihood_ = *effort.likelihood;
   const auto reweighed = [&](Optimum& x) {
     return effort.likelihood == nullptr && reweigh(x, std::sqrt(effort.tolerance));

@@ -64,6 +64,7 @@ class LocalFit {
                          const std::function<bool()>& spent);
 
   const FitProblem& problem_;
+  std::unique_ptr<Solver> bench_;
   Likelihood likelihood_;
   std::vector<bool> fixed_;
   std::vector<std::unique_ptr<Misfit>> misfits_;

@@ -179,7 +179,7 @@ std::optional<Eigen::VectorXd> profile_all(const Solver& solver, const Solver* s
   }
   std::vector<End> ends;
   double least = infinity;
-  for (Index i = 0; i < problem.size() && uncertainty.has_intervals(); ++i) {
+  for (Index i = 0; i < problem.named_size() && uncertainty.has_intervals(); ++i) {
     // Data that are exact to the solver's accuracy leave so little room that the linearisation
     // holds.
     if (!(uncertainty.is_determined(i) || optimum.held[i]) ||

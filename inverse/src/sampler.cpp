@@ -207,6 +207,7 @@ void warn_of_disagreement(const FitOptions& options, FitSummary& summary) {
 void check_sampling(const FitProblem& problem, std::size_t samples) {
   constexpr Index most_variables = 100;
   constexpr std::size_t most_samples = 100'000;
+  if (problem.bench) throw InputError("Sampling takes no direct measurements. Leave them out.");
   if (problem.size() > most_variables || samples > most_samples) {
     throw InputError(
         fmt::format("Sampling takes at most {} unknowns, and gives at most {} samples.",

@@ -246,7 +246,8 @@ SearchResult search_alone(const Solver& solver, const FitProblem& problem, std::
   if (own.empty()) return {.best = {z}, .confirmed = true};
   Experiment experiment = *problem.runs[run].experiment;
   problem.runs[run].assign(start, experiment.conditions, solver.system().layout().states);
-  const FitProblem part(solver.system(), {&experiment, 1}, free, problem.noise, problem.robust);
+  const auto noise = std::span(problem.noise).first(solver.system().observables().size());
+  const FitProblem part(solver.system(), {&experiment, 1}, free, noise, problem.robust);
   const FitOptions local{options.starts, mix(options.seed, run), options.max_iterations};
   Patience endless(local);
   SearchResult result = Search(solver, part, local).run(z(own), endless);

@@ -55,7 +55,8 @@ Uncertainty::Uncertainty(const Optimum& point, const FitProblem& problem)
   constexpr double enough_freedom = 10;
   split_directions();
   const auto count = static_cast<double>(problem.observables.size());
-  freedom_ = count + static_cast<double>(problem.pulls.size()) - static_cast<double>(root_.cols());
+  const double spent = problem.settled ? problem.spent : static_cast<double>(root_.cols());
+  freedom_ = count + (problem.settled ? 0 : static_cast<double>(problem.pulls.size())) - spent;
   if (!problem.reweighs) variance_ = freedom_ > 0 ? point.squares / freedom_ : 0;
   // Few residuals say less about the noise than a stated sigma does.
   const bool stated = std::ranges::all_of(problem.groups, &FitProblem::Group::stated);
@@ -64,7 +65,7 @@ Uncertainty::Uncertainty(const Optimum& point, const FitProblem& problem)
     quantile_ = normal_95;
   } else if (const double spare =
                  problem.reweighs
-                     ? std::max(count - static_cast<double>(root_.cols()), std::min(freedom_, 1.0))
+                     ? std::max(count - spent, problem.settled ? 1 : std::min(freedom_, 1.0))
                      : freedom_;
              spare > 0) {
     quantile_ = normal_95 * widening(spare);
@@ -131,7 +132,7 @@ void Uncertainty::judge_noise() {
   const bool noisy = has_intervals() && point_.squares > solvers_error * point_.signal;
   const bool differ = noisy && outputs_differ(squares, freedoms);
 
-  const MatrixXd priors = basis.bottomRows(std::ssize(problem_.pulls));
+  const MatrixXd priors = basis.bottomRows(basis.rows() - std::ssize(problem_.observables));
   covariance_ = priors.transpose() * priors;
   rho_.assign(all.size(), 0);
   sigmas_.assign(all.size(), not_a_number);
@@ -162,7 +163,8 @@ bool Uncertainty::exceeds_stated_noise() const {
 bool Uncertainty::is_optimal(double share_of_error) const {
   constexpr double rounding = 1e-6;  // A surrogate's floats resolve no better.
   const Eigen::VectorXd gradient = point_.at.jacobian.transpose() * point_.at.residuals;
-  const double variance = point_.squares / static_cast<double>(point_.at.residuals.size());
+  const double variance =
+      problem_.settled ? 1 : point_.squares / static_cast<double>(point_.at.residuals.size());
   return (root_.transpose() * gradient).squaredNorm() <=
          share_of_error * share_of_error * variance + rounding * rounding * point_.signal;
 }
@@ -202,9 +204,9 @@ Calibration Uncertainty::calibration() const {
     std::ranges::move(moves_of(slopes().asDiagonal() * root_),
                       std::back_inserter(result.undetermined));
   }
-  const std::vector<std::string> names = problem_.system->observables();
-  for (std::size_t j = 0; j < names.size(); ++j) {
-    if (!std::isnan(sigmas_[j])) result.residuals.push_back({names[j], sigmas_[j], rho_[j]});
+  for (std::size_t j = 0; j < problem_.names.size(); ++j) {
+    if (!std::isnan(sigmas_[j]))
+      result.residuals.push_back({problem_.names[j], sigmas_[j], rho_[j]});
   }
   return result;
 }
@@ -217,7 +219,9 @@ FitSummary Uncertainty::summary() const {
   const MatrixXd inverse = root_ * root_.transpose();
   // Robust residuals' Jacobian overstates Student's information by a fifth.
   const double variance =
-      problem_.robust ? 1.2 : (problem_.pulls.empty() ? point_.squares / freedom_ : 1);
+      problem_.robust
+          ? 1.2
+          : (problem_.pulls.empty() && !problem_.settled ? point_.squares / freedom_ : 1);
   const Eigen::VectorXd slope = slopes();
   const auto has_error = [&](Index i) { return determined_[i] && freedom_ > 0; };
   for (Index i = 0; i < problem_.size(); ++i) {
@@ -249,7 +253,7 @@ FitSummary Uncertainty::summary() const {
 void Uncertainty::warn(FitSummary& summary) const {
   std::vector<std::string> bounded;
   std::vector<std::string> undetermined;
-  for (Index i = 0; i < problem_.size(); ++i) {
+  for (Index i = 0; i < problem_.named_size(); ++i) {
     if (!determined_[i])
       (point_.held[i] ? bounded : undetermined).push_back(summary.parameters[i].label());
   }
@@ -282,7 +286,7 @@ void Uncertainty::warn(FitSummary& summary) const {
     warnings.emplace_back(
         "There are no more measurements than parameters, so there are no standard errors.");
   }
-  const std::vector<std::string> names = problem_.system->observables();
+  const std::vector<std::string>& names = problem_.names;
   for (const FitProblem::Group& group : problem_.groups) {
     for (const std::size_t j : group.observables) {
       if (rho_[j] > 0) {

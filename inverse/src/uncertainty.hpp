@@ -14,7 +14,7 @@ class Uncertainty {
 
   /// Whether a Gauss-Newton step would move the estimate by under this share of a standard error,
   /// or change the fit by next to nothing.
-  [[nodiscard]] bool is_optimal(double share_of_error = 0.03) const;
+  [[nodiscard]] bool is_optimal(double share_of_error) const;
 
   /// Whether variable i is off its bounds, and no change in the others can make up for one in it.
   [[nodiscard]] bool is_determined(Eigen::Index i) const { return determined_[i]; }

@@ -1,6 +1,7 @@
 #include <odegraft/core/error.hpp>
 #include <odegraft/core/text.hpp>
 #include <odegraft/plugin/solvers.hpp>
+#include <odegraft/surrogate/pinn.hpp>
 
 #include <fmt/format.h>
 
@@ -21,19 +22,29 @@ ClassicalOptions classical_options(const SolverSettings& settings, Method method
   return options;
 }
 
-std::unique_ptr<Solver> make_neural(const System& system, const SolverSettings& settings) {
+// A guard's classical solver. Its tolerance is per step, and a window has many.
+std::unique_ptr<Solver> make_fallback(const System& system, const SolverSettings& settings,
+                                      double rtol) {
+  const double per_step = rtol > 0 ? std::clamp(rtol / 1000, 1e-13, 1e-5) : 1e-5;
+  return make_classical_solver(system, classical_options(settings, Method::automatic, per_step));
+}
+
+std::unique_ptr<Solver> make_deeponet(const System& system, const SolverSettings& settings) {
   if (!settings.surrogate) {
     throw InputError(
         "The solver 'deeponet' needs a trained surrogate. Train one, and pass its file.");
   }
   if (!settings.guard) return make_unguarded_solver(*settings.surrogate, system);
-  // The fallback's tolerance is per step, and a window has many.
   const double rtol = settings.rtol.value_or(default_surrogate_rtol);
-  const double per_step = rtol > 0 ? std::clamp(rtol / 1000, 1e-13, 1e-5) : 1e-5;
-  return make_guarded_solver(
-      *settings.surrogate,
-      make_classical_solver(system, classical_options(settings, Method::automatic, per_step)), rtol,
-      settings.rejections);
+  return make_guarded_solver(*settings.surrogate, make_fallback(system, settings, rtol), rtol,
+                             settings.rejections);
+}
+
+std::unique_ptr<Solver> make_pinn(const System& system, const SolverSettings& settings) {
+  PinnOptions options{.atol = settings.atol};
+  options.rtol = settings.rtol.value_or(options.rtol);
+  return make_pinn_solver(
+      system, settings.guard ? make_fallback(system, settings, options.rtol) : nullptr, options);
 }
 
 class Registry {
@@ -76,7 +87,8 @@ class Registry {
         return make_classical_solver(system, classical_options(x, method, x.rtol));
       });
     }
-    add("deeponet", make_neural);
+    add("deeponet", make_deeponet);
+    add("pinn", make_pinn);
   }
 
   mutable std::mutex mutex_;

@@ -1,11 +1,10 @@
 #include "dynamics.hpp"
 
 #include <odegraft/core/expression.hpp>
+#include <odegraft/core/landmarks.hpp>
 
 #include <algorithm>
 #include <unordered_map>
-
-#include "landmarks.hpp"
 
 namespace odegraft {
 namespace {

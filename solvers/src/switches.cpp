@@ -62,7 +62,7 @@ std::optional<double> Switches::crossed(Stepper& stepper, double start) {
   return first_change(search, start, end);
 }
 
-// Interval bounds can stay inconclusive over a long stretch, as those of t - t do. So the width
+// Range bounds can stay inconclusive over a long stretch, as those of t - t do. So the width
 // below which only the end is looked at grows with the work done, which bounds that work.
 std::optional<double> Switches::first_change(Search& search, double a, double b) {
   const double middle = std::midpoint(a, b);
@@ -113,7 +113,7 @@ bool Switches::may_change(const Search& search, double a, double b) {
   }
   enclose(dynamics.graph, search.group.nodes, variables_, bounds_);
   return std::ranges::any_of(search.group.members, [&](std::size_t i) {
-    const Interval value = bounds_[dynamics.switches[i].value];
+    const Range value = bounds_[dynamics.switches[i].value];
     return is_stale(i, value.low) || is_stale(i, value.high);
   });
 }

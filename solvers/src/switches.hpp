@@ -54,7 +54,7 @@ class Switches {
   Field::Program values_;
   std::optional<Field::Derivatives> gaps_;
   Group timed_, on_states_;
-  std::vector<Interval> variables_, bounds_;
+  std::vector<Range> variables_, bounds_;
   std::vector<bool> waiting_;
   std::vector<double> y_, middle_, end_, before_, after_, delays_;
 };

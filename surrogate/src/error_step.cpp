@@ -103,17 +103,18 @@ ErrorStep::ErrorStep(const System& system, std::span<const double> sizes)
          take(layout_.inputs),
          take(1),
          take(n),
+         take(n),
          take(1),
          take(opaque),
          take(opaque * layout_.inputs),
          take(band_ == no_band ? 0 : n * (2 * band_ + 1)),
          next};
-  tape_ = LaneEvaluator(compile(sizes));
+  tape_ = LaneEvaluator(compile());
   point_.resize(layout_.variables());
   for (auto* rates : {&rates_, &above_, &below_}) rates->resize(n);
 }
 
-Tape ErrorStep::compile(std::span<const double> sizes) const {
+Tape ErrorStep::compile() const {
   Graph graph = system_.equations().graph;
   const auto x = [&](std::size_t index) { return Expression(graph, graph.variable(index)); };
   const std::size_t n = layout_.states;
@@ -159,7 +160,7 @@ Tape ErrorStep::compile(std::span<const double> sizes) const {
   for (std::size_t i = 0; i < n; ++i) {
     Expression size = abs(errors[i]);
     for (const Vector& swing : swings) size += abs(swing[i]);
-    worst = max(worst, size * (1 / sizes[i]));
+    worst = max(worst, size * x(at_.scales + i));
     results.push_back(errors[i].node(graph));
   }
   results.push_back(worst.node(graph));
@@ -169,6 +170,8 @@ Tape ErrorStep::compile(std::span<const double> sizes) const {
 void ErrorStep::begin(const std::array<bool, lanes>& active, double tolerance) {
   tolerance_ = tolerance;
   active_ = active;
+  for (std::size_t i = 0; i < layout_.states; ++i)
+    std::fill_n(tape_.variable(at_.scales + i), lanes, 1 / sizes_[i]);
   std::fill_n(tape_.variable(at_.errors), (layout_.states + 1) * lanes, 0);
   tape_.prepare();
 }

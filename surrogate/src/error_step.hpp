@@ -17,7 +17,8 @@ namespace odegraft {
 /// their difference, filtered in the same way, is added to the size of e but not carried on.
 class ErrorStep {
  public:
-  /// Errors are measured in units of `sizes`. The system and the sizes must outlive it.
+  /// Errors are measured in units of `sizes`, as they are at begin(). The system and the sizes must
+  /// outlive it.
   ErrorStep(const System& system, std::span<const double> sizes);
 
   // Rows of lanes to fill: the parameters before begin(), and the others before each run().
@@ -38,10 +39,10 @@ class ErrorStep {
   // Where the tape's variables start, after the system's own. The last three hold what an opaque
   // system has no formulas for.
   struct Variables {
-    std::size_t slopes, roughness, step, errors, worst, rates, swings, jacobian, end;
+    std::size_t slopes, roughness, step, scales, errors, worst, rates, swings, jacobian, end;
   };
 
-  [[nodiscard]] Tape compile(std::span<const double> sizes) const;
+  [[nodiscard]] Tape compile() const;
   void call_opaque(std::size_t lane, double h);
   void call_rates(std::vector<double>& rates) const;
   void difference_band(std::size_t lane);

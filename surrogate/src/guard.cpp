@@ -97,7 +97,7 @@ bool Guard::summarize_input(std::size_t input, const Start& start, std::size_t l
   Input::Piece piece = u.piece(start.time);
   const Encoder::Sensors& trained = map_.encoder.inputs[input];
   const double tallest_spike = 0.03 * (trained.high - trained.low);
-  Interval& whole = input_spans_[lane * layout_.inputs + input] = {infinity, -infinity};
+  Range& whole = input_spans_[lane * layout_.inputs + input] = {infinity, -infinity};
   bool smooth = true;
   for (std::size_t c = 0; c < cells_; ++c) {
     const double from = start.time + edges_[c];
@@ -134,10 +134,9 @@ bool Guard::may_switch(const Start& start, std::size_t lane) {
   constexpr double margin = 0.05;  // For what the states do between the nodes and after the last.
   variables_[Layout::time] = {start.time, start.time + duration_ * (1 - 1e-12)};
   for (std::size_t i = 0; i < layout_.states; ++i) {
-    Interval span{start.state[i], start.state[i]};
+    Range span{start.state[i], start.state[i]};
     for (std::size_t j = 0; j < nodes_.size(); ++j) {
-      const double x = states_[j * layout_.states + i][lane];
-      span = {std::min(span.low, x), std::max(span.high, x)};
+      span.include(states_[j * layout_.states + i][lane]);
     }
     const double slack = margin * (span.high - span.low);
     variables_[Layout::state(i)] = {span.low - slack, span.high + slack};

@@ -35,9 +35,9 @@ class Guard {
   Layout layout_;
   ErrorStep step_;
   SwitchWatch switches_;
-  std::vector<Interval> variables_;
+  std::vector<Range> variables_;
   std::vector<std::array<double, 2>> knots_;  // Of one input within one cell.
-  std::vector<Interval> input_spans_;         // [lane][input]
+  std::vector<Range> input_spans_;            // [lane][input]
 
   double duration_ = -1;
   std::size_t cells_;

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <utility>
 
+#include "fallback.hpp"
 #include "guard.hpp"
 
 namespace odegraft {
@@ -257,24 +258,10 @@ class SurrogateSolver final : public Solver {
       if (rejections_) rejections_->add(retry, map_.window());
     }
     classical_->integrate(retries_, std::span(retried_).first(retries_.size()));
-    for (std::size_t r = 0; r < rejected_.size(); ++r) adopt(rejected_[r], retried_[r]);
-  }
-
-  void adopt(std::size_t p, const Trajectory& part) {
-    Trajectory& result = results_[p];
-    const std::size_t rows = std::min(part.reached, window_.rows);
-    const std::size_t block = n_ * columns_;
-    std::copy_n(part.states.data(), rows * n_, result.states.data() + window_.first_row * n_);
-    std::copy_n(part.state_sensitivities.data(), rows * block,
-                result.state_sensitivities.data() + window_.first_row * block);
-    if (part.reached > rows) {
-      std::copy_n(&part.states[rows * n_], n_, state(p));
-      std::copy_n(part.state_sensitivities.data() + rows * block, block, sensitivities(p));
+    for (std::size_t r = 0; r < rejected_.size(); ++r) {
+      const std::size_t p = rejected_[r];
+      adopt_fallback(retried_[r], window_.rows, results_[p], state(p), sensitivities(p));
     }
-    result.reached = window_.first_row + rows;
-    result.status = part.status;
-    result.work += part.work;
-    ++result.work.fallbacks;
   }
 
   double* state(std::size_t p) { return &states_[p * n_]; }

@@ -53,8 +53,9 @@ std::optional<Outlook> solve_within(Smoother& smoother, std::span<const Range> b
       pull += wall.place.isFinite().select(wall.sign * barrier / wall.gap(u), 0);
     }
     all.targets = (all.weights > 0).select(u + pull / all.weights, u);
-    if (!smoother.solve(all) || !(outlook = smoother.follow()).path.status.ok())
-      return std::nullopt;
+    if (!smoother.solve(all)) return std::nullopt;
+    outlook = smoother.follow();
+    if (!outlook.path.status.ok()) return std::nullopt;
 
     const ArrayXXd change = outlook.path.inputs.array() - u;
     double length = 1;

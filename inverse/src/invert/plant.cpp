@@ -171,7 +171,8 @@ bool Plant::step(Path& path, Index node) {
                         seed_};
   reset(result_, problem);
   solver_.integrate({&problem, 1}, {&result_, 1});
-  if ((path.work += result_.work.steps) > path.most_work)
+  path.work += result_.work.steps;
+  if (path.work > path.most_work)
     result_.status = {Outcome::too_much_work, from, "This trial is far costlier than the last."};
   if (!result_.status.ok()) {
     path.status = result_.status;

@@ -60,6 +60,11 @@ struct Calibration {
     double sigma = 0;        ///< Their standard deviation, of logarithms where noise is "log".
     double correlation = 0;  ///< Between one sample and the next; 0 unless it is more than chance.
   };
+  /// The values of a learned term's argument that the data covered.
+  struct Coverage {
+    std::string term, argument;
+    Range range;
+  };
   /// A change to each of the quantities.
   using Move = std::vector<double>;
 
@@ -71,6 +76,7 @@ struct Calibration {
   std::vector<Move> undetermined;
   std::vector<Residuals> residuals;
   double freedom = 0;  ///< The residuals' degrees of it; 0 if unknown.
+  std::vector<Coverage> covered;
 
   /// Gives an experiment the values that were fitted to one of its name alone.
   void apply_to(Experiment& experiment, const System& system) const;

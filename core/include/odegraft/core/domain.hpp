@@ -1,17 +1,13 @@
 #pragma once
 
 #include <odegraft/core/random.hpp>
+#include <odegraft/core/range.hpp>
 #include <odegraft/core/system.hpp>
 
 #include <optional>
 #include <vector>
 
 namespace odegraft {
-
-struct Range {
-  double low = 0;
-  double high = 0;
-};
 
 /// A Gaussian process with covariance deviation² exp(-(t - t')² / (2 length_scale²)).
 struct InputProcess {

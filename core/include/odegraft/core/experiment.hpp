@@ -23,6 +23,8 @@ struct Experiment {
   std::vector<double> times;                ///< Not decreasing.
   std::vector<Series> measurements;
   std::string origin;  ///< The file and line where it starts, for messages.
+  /// Set if it measures this learned term directly. It is then an experiment on bench_of(system).
+  std::optional<std::size_t> term;
 
   /// Throws InputError with this message, after the origin.
   [[noreturn]] void reject(std::string_view message) const;
@@ -37,6 +39,9 @@ struct TableOptions {
   std::vector<std::size_t> unknown_inputs;
   enum class Measurements { required, optional, ignored };
   Measurements measurements = Measurements::required;
+  /// Whether a column that is named after a learned term measures it directly, at the arguments in
+  /// theirs. Such a table needs no time. Only fit() takes these experiments.
+  bool direct = false;
 };
 
 struct Dataset {

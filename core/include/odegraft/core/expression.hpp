@@ -17,6 +17,11 @@ class Expression {
   /// This expression's node in `graph`, the graph that it was recorded in if any.
   NodeId node(Graph& graph) const { return graph_ != nullptr ? id_ : graph.constant(value_); }
 
+  /// Null for a plain number,
+  [[nodiscard]] Graph* graph() const { return graph_; }
+  /// which is then this.
+  [[nodiscard]] double number() const { return value_; }
+
   static Expression apply(Op op, const Expression& a, const Expression& b = {},
                           const Expression& c = {});
 
@@ -24,7 +29,7 @@ class Expression {
   explicit operator bool() const = delete;
 
  private:
-  Graph* graph_ = nullptr;  // Null for a plain number.
+  Graph* graph_ = nullptr;
   NodeId id_ = 0;
   double value_ = 0;
 };

@@ -54,6 +54,14 @@ class Graph {
   /// does not depend on the order in which the nodes were added.
   [[nodiscard]] std::uint64_t fingerprint(std::span<const NodeId> roots) const;
 
+  /// A node that is of interest apart from the formulas, with a number that says why.
+  struct Mark {
+    std::size_t tag;
+    NodeId node;
+  };
+  void mark(std::size_t tag, NodeId node) { marks_.push_back({tag, node}); }
+  [[nodiscard]] std::span<const Mark> marks() const { return marks_; }
+
  private:
   NodeId intern(const Node& node);
   NodeId& bucket(const Node& node);
@@ -62,6 +70,7 @@ class Graph {
   std::optional<NodeId> expand_power(NodeId base, double exponent);
 
   std::vector<Node> nodes_;
+  std::vector<Mark> marks_;
   std::vector<NodeId> buckets_;  // Open addressing: a graph is copied with two allocations.
 };
 

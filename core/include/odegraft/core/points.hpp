@@ -40,9 +40,10 @@ struct StridedView {
 struct Points {
   std::size_t count = 0;
   StridedView<double> states;
-  StridedView<const double> parameters;  ///< If empty: the system's own values.
-  StridedView<const double> inputs;      ///< Held constant over the step.
-  Outcome* outcomes = nullptr;           ///< If given, receives `count` outcomes.
+  /// If empty: the system's own values. Learned terms keep their own weights in any case.
+  StridedView<const double> parameters;
+  StridedView<const double> inputs;  ///< Held constant over the step.
+  Outcome* outcomes = nullptr;       ///< If given, receives `count` outcomes.
   /// If given, a point whose entry is 0 is neither read nor changed, and counts as a success.
   const std::uint8_t* mask = nullptr;
 };

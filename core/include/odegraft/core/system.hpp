@@ -2,6 +2,7 @@
 
 #include <odegraft/core/graph.hpp>
 #include <odegraft/core/input.hpp>
+#include <odegraft/core/learned_term.hpp>
 #include <odegraft/core/processes.hpp>
 #include <odegraft/core/tape.hpp>
 
@@ -40,6 +41,12 @@ struct Signature {
   /// For an opaque system: rate i reads no state beyond i - bandwidth and i + bandwidth.
   /// Stating it makes implicit solves of a large system much faster.
   std::optional<std::size_t> bandwidth;
+  std::vector<LearnedTerm> terms;  ///< From add_term().
+
+  /// How many of the parameters come before the terms' weights.
+  [[nodiscard]] std::size_t named_parameters() const {
+    return terms.empty() ? parameters.size() : terms[0].first_weight;
+  }
 };
 
 /// Sizes, and the order of a system's variables in its graph: t, states, parameters, inputs.

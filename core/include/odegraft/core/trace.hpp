@@ -65,7 +65,9 @@ System trace(Signature signature, Functor functor) {
     outputs.resize(layout.outputs);
     functor.outputs(x.t(), x.states(), x.parameters(), x.inputs(), std::span(outputs));
   }
-  return {std::move(signature), x.finish(initial, rates, outputs), std::move(functor)};
+  // A learned term is faster on the tape.
+  RateFunction native = signature.terms.empty() ? RateFunction(std::move(functor)) : nullptr;
+  return {std::move(signature), x.finish(initial, rates, outputs), std::move(native)};
 }
 
 }  // namespace odegraft

@@ -31,6 +31,8 @@ struct Work {
   std::size_t jacobians = 0;
   std::size_t windows = 0;    ///< Windows that a surrogate was asked for.
   std::size_t fallbacks = 0;  ///< Those of them that its guard gave to the classical solver.
+  /// Rows or points at which a learned term had an argument outside its range.
+  std::size_t extrapolations = 0;
 
   Work& operator+=(const Work& other) {
     steps += other.steps;
@@ -38,6 +40,7 @@ struct Work {
     jacobians += other.jacobians;
     windows += other.windows;
     fallbacks += other.fallbacks;
+    extrapolations += other.extrapolations;
     return *this;
   }
 };

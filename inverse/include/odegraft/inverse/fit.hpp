@@ -96,6 +96,13 @@ struct FitSummary {
   std::vector<Alternative> alternatives;
   std::optional<Posterior> posterior;
 
+  /// A learned term that was fitted. Its weights are among the calibration's quantities.
+  struct Term {
+    std::string name;
+    double determined = 0;  ///< How many numbers in it come from the data, and not from its prior.
+  };
+  std::vector<Term> terms;
+
   Calibration calibration;  ///< For predict(), invert() and fitted_model_text().
   std::vector<std::string> warnings;
   std::size_t measurements = 0;
@@ -109,6 +116,8 @@ struct FitSummary {
 
 /// Estimates the `free` parameters by least squares, or by the likeliest values where there are
 /// priors, estimated sigmas or a robust loss.
+///
+/// The system's learned terms are fitted with them, afresh from their priors.
 ///
 /// Each starts from its value in the experiments' conditions. `noise` has an entry for each
 /// observable, or none. The work runs on as many threads as `solver` has, with the same result on

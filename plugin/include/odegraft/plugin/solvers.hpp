@@ -21,7 +21,8 @@ struct SolverSettings {
   std::shared_ptr<Rejections>
       rejections;  ///< If given, it collects the windows that the guard rejects.
 
-  /// Unset: 1e-8 per step for a classical solver, and 1e-3 per window for a surrogate.
+  /// Unset: 1e-8 per step for a classical solver and per window for a PINN, and 1e-3 per window for
+  /// a surrogate.
   std::optional<double> rtol;
   /// These four are the classical solver's, as in ClassicalOptions; a guard's has them too.
   std::optional<double> atol;

@@ -1,4 +1,4 @@
-#include "landmarks.hpp"
+#include <odegraft/core/landmarks.hpp>
 
 #include <algorithm>
 

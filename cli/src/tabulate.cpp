@@ -1,0 +1,36 @@
+#include <odegraft/core/error.hpp>
+#include <odegraft/core/text.hpp>
+#include <odegraft/inverse/tabulate.hpp>
+
+#include <algorithm>
+
+#include "json.hpp"
+
+namespace odegraft::cli {
+
+Exit tabulate(const Arguments& arguments) {
+  const Job job(arguments);
+  const std::vector<LearnedTerm>& terms = job.model.system.signature().terms;
+  if (arguments.term.empty() && terms.size() != 1) {
+    throw InputError(arguments.model + (terms.empty()
+                                            ? ": There is no learned term. Add one in [networks]."
+                                            : ": Name one of " + listing(names_of(terms)) + "."));
+  }
+  const std::string& name = arguments.term.empty() ? terms[0].name : arguments.term;
+  const TermTable term =
+      tabulate_term(job.model.system, job.base, job.model.calibration.value_or(Calibration{}), name,
+                    arguments.points);
+  ResultTable table{names_of(std::ranges::find(terms, name, &LearnedTerm::name)->arguments), {{}}};
+  table.header.insert(table.header.end(),
+                      {name, name + "_lower", name + "_upper", name + "_prior", "covered"});
+  std::vector<double>& values = table.parts[0].values;
+  for (std::size_t row = 0; row < term.values.size(); ++row) {
+    for (const auto& column : term.arguments) values.push_back(column[row]);
+    values.insert(values.end(), {term.values[row], term.lower[row], term.upper[row],
+                                 term.prior[row], term.covered[row] ? 1.0 : 0.0});
+  }
+  job.deliver(arguments.json ? to_json(table) : table.csv());
+  return Exit::done;
+}
+
+}  // namespace odegraft::cli

@@ -1,0 +1,17 @@
+#pragma once
+
+namespace odegraft {
+
+/// The numbers from `low` to `high`, both included.
+struct Range {
+  double low = 0;
+  double high = 0;
+
+  /// Widens it as far as `x`.
+  void include(double x) {
+    low = x < low ? x : low;
+    high = x > high ? x : high;
+  }
+};
+
+}  // namespace odegraft

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <ceres/cost_function.h>
+#include <Eigen/Core>
+
+#include <vector>
+
+namespace odegraft {
+
+/// A joint normal prior on some variables: its residuals are root (z - centre) / scale.
+struct Restraint {
+  std::vector<Eigen::Index> variables;
+  Eigen::MatrixXd root;
+  Eigen::VectorXd centre;
+  double scale = 1;
+};
+
+/// For Ceres, with a block for each variable. It follows changes in the restraint's scale.
+class RestraintCost final : public ceres::CostFunction {
+ public:
+  explicit RestraintCost(const Restraint& restraint) : restraint_(restraint) {
+    set_num_residuals(static_cast<int>(restraint.root.rows()));
+    mutable_parameter_block_sizes()->assign(restraint.variables.size(), 1);
+  }
+
+  bool Evaluate(double const* const* z, double* residuals, double** jacobians) const override {
+    const auto& [variables, root, centre, scale] = restraint_;
+    auto result = Eigen::VectorXd::Map(residuals, root.rows()).setZero();
+    for (Eigen::Index i = 0; i < root.cols(); ++i) {
+      result += root.col(i) * ((*z[i] - centre[i]) / scale);
+      if (jacobians != nullptr && jacobians[i] != nullptr)
+        Eigen::VectorXd::Map(jacobians[i], root.rows()) = root.col(i) / scale;
+    }
+    return true;
+  }
+
+ private:
+  const Restraint& restraint_;
+};
+
+}  // namespace odegraft

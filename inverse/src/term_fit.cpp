@@ -1,0 +1,295 @@
+#include "term_fit.hpp"
+
+#include <odegraft/core/perceptron.hpp>
+
+#include <Eigen/QR>
+#include <boost/random/sobol.hpp>
+
+namespace odegraft {
+namespace {
+
+using Eigen::Index;
+using Eigen::MatrixXd;
+using Eigen::VectorXd;
+
+constexpr Index prior_points = 100;
+// Restraints keep a last layer's steps short, and more damping would stall its weak directions.
+constexpr double linear_damping = 1e-5;
+constexpr double finer_share = 0.1;  // Each set of steeper units is expected to matter this much.
+
+// Calls visit(arguments) at Hammersley's points in a term's ranges.
+template <class Visit>
+void visit_range(const LearnedTerm& term, const Visit& visit) {
+  boost::random::sobol_engine<std::uint32_t, 32> sequence(
+      std::max<std::size_t>(term.arguments.size() - 1, 1));
+  for (Index i = 0; i < prior_points; ++i) {
+    std::vector<double> at;
+    for (const auto& [name, range] : term.arguments) {
+      const double place =
+          at.empty() ? static_cast<double>(i) / (prior_points - 1) : std::ldexp(sequence(), -32);
+      at.push_back(std::lerp(range.low, range.high, place));
+    }
+    visit(at);
+  }
+}
+
+// [point][weight]: what each weight of the last layer adds to the term there.
+MatrixXd features_of(LearnedTerm term, std::vector<double> parameters) {
+  term.prior = nullptr;
+  const Perceptron network = term.network();
+  MatrixXd features(prior_points, network.width + 1);
+  for (Index j = 0; j < features.cols(); ++j) {
+    double& weight = parameters[term.first_weight + network.hidden_weights() + j] = 1;
+    double* value = features.col(j).data();
+    visit_range(term, [&](const auto& at) { *value++ = term(at, parameters); });
+    weight = 0;
+  }
+  return features;
+}
+
+// The root mean square of the term while its network is zero.
+double size_of_prior(const LearnedTerm& term, std::span<const double> parameters) {
+  double squares = 0;
+  visit_range(term, [&](const auto& at) {
+    if (const double x = term(at, parameters); std::isfinite(x)) squares += x * x;
+  });
+  return std::sqrt(squares / prior_points);
+}
+
+Restraint independent(std::vector<Index> variables) {
+  const Index count = std::ssize(variables);
+  return {std::move(variables), MatrixXd::Identity(count, count), VectorXd::Zero(count)};
+}
+
+}  // namespace
+
+std::vector<FreeParameter> TermFit::weights_of(const System& system, bool hidden) {
+  std::vector<FreeParameter> free;
+  for (const LearnedTerm& term : system.signature().terms) {
+    // The user's weight applies to a network that is linear in what is fitted.
+    if (!term.fit || (hidden && term.weight)) continue;
+    const Perceptron network = term.network();
+    for (std::size_t w = hidden ? 0 : network.hidden_weights();
+         w < (hidden ? network.hidden_weights() : network.weights()); ++w)
+      free.push_back({term.first_weight + w});
+  }
+  return free;
+}
+
+TermFit::TermFit(FitProblem problem, const VectorXd& start) : problem_(std::move(problem)) {
+  // A network's approximation is no better than this, as a share of the data's size.
+  constexpr double least_noise = 1e-4;
+  problem_.reweighs = true;
+  problem_.first_damping = linear_damping;
+  for (const FitProblem::Group& group : problem_.groups) {
+    const double size = std::sqrt(group.signal / static_cast<double>(group.rows.size()));
+    components_.push_back({.scale = group.stated || size == 0 ? 1 : size / 100,
+                           .is_fixed = group.stated,
+                           .least_scale = size > 0 ? least_noise * size : 1e-100,
+                           .is_noise = true});
+  }
+  for (std::size_t k = 0; k < problem_.system->signature().terms.size(); ++k) restrain_term(k);
+  components_.push_back({.is_fixed = true});
+  problem_.start.head(start.size()) = start;
+}
+
+void TermFit::restrain(const Role& role, Restraint restraint, const VarianceComponent& component) {
+  roles_.push_back(role);
+  problem_.restraints.push_back(std::move(restraint));
+  components_.push_back(component);
+}
+
+void TermFit::restrain_term(std::size_t k) {
+  const LearnedTerm& term = problem_.system->signature().terms[k];
+  const std::size_t hidden_count = term.network().hidden_weights();
+  std::vector<Index> hidden;
+  std::vector<Index> last;
+  for (Index i = 0; i < problem_.size(); ++i) {
+    const FreeParameter& free = problem_.variables[i].free;
+    const std::size_t w = free.index - term.first_weight;
+    if (!free.is_state && w < term.network().weights())
+      (w < hidden_count ? hidden : last).push_back(i);
+  }
+  if (last.empty()) return;
+
+  const std::size_t count = term.width / LearnedTerm::scales;
+  for (std::size_t s = 0; s < LearnedTerm::scales; ++s) {
+    const auto units = std::span(last).subspan(s * count, count);
+    std::vector<Index> variables(units.begin(), units.end());
+    if (s == 0) variables.push_back(last.back());
+    restrain({Role::last_layer, k, s}, independent(std::move(variables)),
+             {.is_fixed = term.weight.has_value(), .least_scale = finer_share, .follows = s > 0});
+  }
+  if (term.weight) {
+    Restraint departure = independent(last);
+    departure.root = std::sqrt(*term.weight) *
+                     features_of(term, problem_.runs[0].experiment->conditions.parameters);
+    restrain({Role::users_weight, k}, std::move(departure), {.is_fixed = true});
+  }
+  if (hidden.empty()) return;
+  problem_.first_damping = 100 * linear_damping;
+  // A unit may change by about as much as its own slope.
+  Restraint shape = independent(hidden);
+  shape.centre = problem_.start(hidden);
+  const auto stride = std::ssize(term.arguments) + 1;
+  const std::vector<double> first = term.first_weights();
+  for (Index i = 0; i < shape.root.rows(); ++i) {
+    shape.root(i, i) = problem_.variables[hidden[i]].unknown.scale /
+                       VectorXd::Map(&first[i / stride * stride], stride - 1).norm();
+  }
+  restrain({Role::hidden_layer, k}, std::move(shape), {.least_scale = 1});
+}
+
+// A term is expected to stay within a tenth of its prior. Without one, and to begin with in any
+// case, its weights may be as large as would explain the residuals.
+void TermFit::guess_scales() {
+  const auto count = std::ssize(problem_.observables);
+  for (std::size_t r = 0; r < roles_.size(); ++r) {
+    if (roles_[r].kind != Role::last_layer) continue;
+    VarianceComponent& x = component_of(r);
+    const LearnedTerm& term = problem_.system->signature().terms[roles_[r].term];
+    if (x.follows) {
+      x.scale = finer_share * component_of(r - 1).scale;
+      continue;
+    }
+    const std::vector<Index>& variables = problem_.restraints[r].variables;
+    double needed = optimum_.at.residuals.head(count).norm() /
+                    optimum_.at.jacobian(Eigen::seqN(0, count), variables).norm();
+    if (!(needed > 0 && std::isfinite(needed))) needed = 0;
+    const double allowed = 0.1 *
+                           size_of_prior(term, problem_.runs[0].experiment->conditions.parameters) /
+                           (0.6 * std::sqrt(static_cast<double>(variables.size())));
+    x.least_scale = allowed > 0 ? allowed : (needed > 0 ? needed : 1);
+    x.scale = std::max(x.least_scale, needed) * (term.weight ? 100 : 1);
+  }
+  has_scales_ = true;
+}
+
+void TermFit::inherit(const TermFit& earlier) {
+  if (!earlier.has_scales_) return;
+  for (std::size_t g = 0; g < problem_.groups.size(); ++g) {
+    const std::vector<FitProblem::Group>& groups = earlier.problem_.groups;
+    const auto same =
+        std::ranges::find(groups, problem_.groups[g].observables, &FitProblem::Group::observables);
+    if (same != groups.end())
+      components_[g].scale = earlier.components_[same - groups.begin()].scale;
+  }
+  for (std::size_t r = 0, from = earlier.problem_.groups.size(); r < roles_.size(); ++r) {
+    if (roles_[r].kind != Role::hidden_layer) component_of(r) = earlier.components_[from++];
+  }
+  has_scales_ = true;
+}
+
+void TermFit::apply_scales() {
+  Likelihood likelihood{std::vector<double>(problem_.noise.size(), 1), problem_.robust};
+  for (std::size_t g = 0; g < problem_.groups.size(); ++g) {
+    for (const std::size_t i : problem_.groups[g].observables)
+      likelihood.scales[i] = components_[g].scale;
+  }
+  problem_.settled = std::move(likelihood);
+  for (std::size_t r = 0; r < roles_.size(); ++r) {
+    if (roles_[r].kind == Role::users_weight) component_of(r).scale = components_[0].scale;
+    problem_.restraints[r].scale = component_of(r).scale;
+  }
+}
+
+// The residuals are the measurements', the pulls' and then the restraints'.
+void TermFit::observe() {
+  MatrixXd jacobian = optimum_.at.jacobian;
+  for (Index i = 0; i < jacobian.cols(); ++i) jacobian.col(i) *= optimum_.held[i] ? 0 : 1;
+  const auto take = [&](VarianceComponent& x, const auto& rows) {
+    x.observe(x.scale * jacobian(rows, Eigen::all), x.scale * optimum_.at.residuals(rows));
+  };
+  for (std::size_t g = 0; g < problem_.groups.size(); ++g)
+    take(components_[g], problem_.groups[g].rows);
+  Index row = std::ssize(problem_.observables);
+  take(components_.back(), Eigen::seqN(row, problem_.pulls.size()));
+  row += std::ssize(problem_.pulls);
+  for (std::size_t r = 0; r < roles_.size(); row += problem_.restraints[r++].root.rows())
+    take(component_of(r), Eigen::seqN(row, problem_.restraints[r].root.rows()));
+}
+
+void TermFit::settle(Solver& solver, int rounds, const std::function<bool()>& goes_on) {
+  constexpr double agreement = 0.05;
+  // A user's weight follows the noise's scale from one round to the next, and not within one.
+  const bool is_tied = std::ranges::count(roles_, Role::users_weight, &Role::kind) > 0;
+  LocalFit fit(solver, problem_);
+  apply_scales();
+  optimum_ = fit.descend(problem_.start, {0});
+  if (optimum_.solved() && !has_scales_) guess_scales();
+  const std::size_t budget = 2000 * (fit.solver_steps() + 50);
+  for (int round = 1; optimum_.solved(); ++round) {
+    apply_scales();
+    optimum_ = fit.descend(problem_.start, {.iterations = 20,
+                                            .tolerance = 1e-9,
+                                            .enough = 5 * negligible_gain,
+                                            .solver_steps = budget});
+    if (!optimum_.solved()) break;
+    problem_.start = optimum_.z;
+    observe();
+    std::vector<VarianceComponent> next = components_;
+    deviance_ = balance(next, is_tied ? 1 : 20);
+    const bool agreed = std::ranges::equal(next, components_, [](const auto& a, const auto& b) {
+      return std::abs(std::log(a.scale / b.scale)) < agreement;
+    });
+    components_ = std::move(next);
+    if (agreed || round == rounds || !goes_on()) break;
+  }
+  problem_.spent = 0;
+  for (std::size_t g = 0; g < problem_.groups.size(); ++g)
+    problem_.spent += components_[g].leverage;
+  solves_ += fit.solves();
+}
+
+void TermFit::freeze_hidden_layers() {
+  for (std::size_t r = 0; r < roles_.size(); ++r) {
+    if (roles_[r].kind != Role::hidden_layer) continue;
+    std::ranges::copy(problem_.restraints[r].variables, std::back_inserter(problem_.frozen));
+    component_of(r).is_fixed = true;
+  }
+  problem_.first_damping = linear_damping;
+}
+
+bool TermFit::allow_for_correlation() {
+  constexpr double most_correlation = 0.95;
+  std::vector<bool> continues;
+  for (const FitProblem::Run& run : problem_.runs) {
+    for (std::size_t i = 0; i < run.measurements.size(); ++i)
+      continues.push_back(follows(run.measurements, i));
+  }
+  const VectorXd& r = optimum_.at.residuals;
+  bool any = false;
+  for (std::size_t g = 0; g < problem_.groups.size(); ++g) {
+    const std::vector<Index>& rows = problem_.groups[g].rows;
+    double products = 0;
+    for (const Index row : rows) products += continues[row] ? r[row] * r[row - 1] : 0;
+    const double rho = std::min(products / r(rows).squaredNorm(), most_correlation);
+    if (!(rho > 2.5 / std::sqrt(static_cast<double>(rows.size())))) continue;
+    components_[g].inflation = (1 + rho) / (1 - rho);
+    components_[g].scale *= std::sqrt(components_[g].inflation);
+    any = true;
+  }
+  return any;
+}
+
+bool TermFit::has_strayed(std::size_t term) const {
+  constexpr double far = 10;
+  const auto first = std::ranges::find(roles_, term, &Role::term) - roles_.begin();
+  const VarianceComponent& x = components_[problem_.groups.size() + first];
+  return !x.is_fixed && x.scale > far * x.least_scale;
+}
+
+double TermFit::determined(std::size_t term, bool steepest) const {
+  double count = 0;
+  for (std::size_t r = 0; r < roles_.size(); ++r) {
+    const Role& role = roles_[r];
+    if (role.term != term || role.kind == Role::hidden_layer ||
+        (steepest && role.scale + 1 != LearnedTerm::scales))
+      continue;
+    const VarianceComponent& x = components_[problem_.groups.size() + r];
+    count += (role.kind == Role::users_weight ? 0 : x.count) - x.leverage;
+  }
+  return std::max(count, 0.0);
+}
+
+}  // namespace odegraft

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <Eigen/Core>
+
+#include <vector>
+
+namespace odegraft {
+
+/// Some rows of a linear least-squares problem, whose errors have one unknown scale. Measurements
+/// and priors are alike in this.
+struct VarianceComponent {
+  /// The rows' Jacobian with their residuals as a last column, unscaled. Only its Gram matrix
+  /// counts.
+  Eigen::MatrixXd rows;
+  double count = 0;  ///< How many there were.
+  double scale = 1;
+
+  bool is_fixed = false;
+  double inflation = 1;  ///< Multiplies the estimated variance, for errors that are correlated.
+  /// The data may raise the scale above this, but not lower it: a prior that they neither need nor
+  /// rule out would become a certainty.
+  double least_scale = 0;
+  bool follows = false;   ///< That is a multiple of the scale of the component before.
+  bool is_noise = false;  ///< That holds with many degrees of freedom, and more holds with few.
+
+  double leverage = 0;  ///< How many unknowns these rows determine.
+
+  /// Takes the rows, and keeps a small matrix with the same Gram matrix.
+  void observe(const Eigen::MatrixXd& jacobian, const Eigen::VectorXd& residuals);
+};
+
+/// Moves the scales to those that make the data most likely, with the unknowns integrated out
+/// (MacKay's evidence framework, by Helmert's iteration). Returns -2 log of that likelihood, up to
+/// a constant, at the scales as they were.
+double balance(std::vector<VarianceComponent>& components, int iterations);
+
+}  // namespace odegraft

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <odegraft/core/formulas.hpp>
+#include <odegraft/core/rates.hpp>
+
+#include "matrix.hpp"
+
+namespace odegraft {
+
+/// A system's rates and their derivatives by every variable of its Layout but time: exact, or by
+/// central differences if it is opaque. One per thread; the system must outlive it.
+class LinearRates {
+ public:
+  explicit LinearRates(const System& system)
+      : system_(system), formulas_(system, system.equations().rates) {}
+
+  /// To fill before evaluate().
+  std::span<double> variables() { return formulas_.variables(); }
+
+  /// Row i of `result` gets rate i in time's column, and its derivatives in the others.
+  void evaluate(std::span<const double> state_sizes, DoubleMatrix& result) {
+    if (system_.is_opaque()) return difference(state_sizes, result);
+    const std::span<const double> rates = formulas_.values();
+    const std::span<const double> entries = formulas_.derivatives();
+    const Jacobian& pattern = formulas_.pattern();
+    for (std::size_t i = 0; i < rates.size(); ++i) {
+      result[i][Layout::time] = rates[i];
+      for (std::size_t e = pattern.row_starts[i]; e < pattern.row_starts[i + 1]; ++e)
+        result[i][pattern.columns[e]] = entries[e];
+    }
+  }
+
+ private:
+  std::vector<double> call() {
+    const Layout& layout = system_.layout();
+    const std::span<const double> x = variables();
+    std::vector<double> rates(layout.states);
+    system_.native_rates()(x[0], x.subspan(1, layout.states),
+                           x.subspan(layout.parameter(0), layout.parameters), x.last(layout.inputs),
+                           rates);
+    return rates;
+  }
+
+  void difference(std::span<const double> state_sizes, DoubleMatrix& result) {
+    constexpr double relative_step = 6e-6;  // The cube root of the rounding error.
+    const std::vector<double> rates = call();
+    for (std::size_t i = 0; i < rates.size(); ++i) result[i][Layout::time] = rates[i];
+    for (std::size_t j = 1; j < variables().size(); ++j) {
+      const double x = variables()[j];
+      const double step = relative_step * (j <= rates.size() ? state_sizes[j - 1] : x != 0 ? x : 1);
+      variables()[j] = x + step;
+      const std::vector<double> above = call();
+      variables()[j] = x - step;
+      const std::vector<double> below = call();
+      variables()[j] = x;
+      for (std::size_t i = 0; i < rates.size(); ++i)
+        result[i][j] = (above[i] - below[i]) / (2 * step);
+    }
+  }
+
+  const System& system_;
+  Formulas formulas_;
+};
+
+}  // namespace odegraft
