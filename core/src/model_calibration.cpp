@@ -31,11 +31,14 @@ std::string toml_range(const Range& range) {
   return fmt::format("[{}, {}]", toml_number(range.low), toml_number(range.high));
 }
 
-std::string weights_text(const LearnedTerm& term, std::span<const double> parameters) {
+std::string weights_text(const LearnedTerm& term, const Entry& network,
+                         std::span<const double> parameters) {
   constexpr std::size_t per_line = 4;
   std::string text = fmt::format("[weights.\"{}\"]\n", term.name);
   for (const auto& [name, range] : term.arguments)
     text += fmt::format("arguments.\"{}\" = {}\n", name, toml_range(range));
+  if (const auto prior = prior_text(network))
+    text += fmt::format("prior = {}\n", toml_string(*prior));
   text += "values = [";
   for (std::size_t i = 0; i < term.network().weights(); ++i)
     text +=
@@ -94,6 +97,32 @@ std::vector<Calibration::Coverage> read_coverage(const Entry& table) {
     }
   }
   return covered;
+}
+
+// A term that was not fitted this time keeps what the last fit knew of it.
+Calibration with_kept_terms(Calibration now, const Model& model) {
+  if (!model.calibration) return now;
+  const Calibration& earlier = *model.calibration;
+  std::vector<std::size_t> kept;
+  for (const LearnedTerm& term : model.system.signature().terms) {
+    if (term.fit) continue;
+    for (std::size_t i = 0; i < earlier.quantities.size(); ++i) {
+      if (earlier.quantities[i].name.starts_with(term.name + ".")) kept.push_back(i);
+    }
+    std::ranges::copy_if(earlier.covered, std::back_inserter(now.covered),
+                         [&](const auto& x) { return x.term == term.name; });
+  }
+  if (kept.empty()) return now;
+  const std::size_t count = now.quantities.size();
+  for (const std::size_t i : kept) now.quantities.push_back(earlier.quantities[i]);
+  for (const auto moves : {&Calibration::errors, &Calibration::undetermined}) {
+    for (Calibration::Move& x : now.*moves) x.resize(now.quantities.size());
+    for (const Calibration::Move& x : earlier.*moves) {
+      Calibration::Move& move = (now.*moves).emplace_back(count);
+      for (const std::size_t i : kept) move.push_back(x[i]);
+    }
+  }
+  return now;
 }
 
 // Replacements in a document's text, addressed by the parser's lines and columns.
@@ -212,8 +241,9 @@ std::string fitted_model_text(const Model& model, const Case& fitted,
   std::string text = patch.apply();
   text.erase(text.find_last_not_of(" \r\n") + 1);
   text += "\n\n";
-  for (const LearnedTerm& term : signature.terms) text += weights_text(term, fitted.parameters);
-  text += calibration_text(calibration);
+  for (const LearnedTerm& term : signature.terms)
+    text += weights_text(term, *root.find("networks")->find(term.name), fitted.parameters);
+  text += calibration_text(with_kept_terms(calibration, model));
   parse_model(text, "the fitted model");  // Never hand out a file that cannot be read back.
   return text;
 }

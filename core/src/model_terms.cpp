@@ -22,9 +22,7 @@ std::vector<LearnedTerm::Argument> read_arguments(const Entry& table) {
   return arguments;
 }
 
-void read_prior(const Entry& entry, std::vector<std::string> parameters, LearnedTerm& term) {
-  const std::string text =
-      entry.node().is_number() ? fmt::format("{}", entry.number()) : entry.text();
+void read_prior(const std::string& text, std::vector<std::string> parameters, LearnedTerm& term) {
   term.prior = [text, arguments = names_of(term.arguments), parameters = std::move(parameters)](
                    LearnedTerm::Values at, LearnedTerm::Values values) {
     return parse_formula(text, [&](std::string_view name) -> Expression {
@@ -40,16 +38,17 @@ void read_prior(const Entry& entry, std::vector<std::string> parameters, Learned
   };
 }
 
-void read_weights(const Entry& table, const LearnedTerm& term, Signature& signature) {
-  table.allow_only({"arguments", "values"});
+void read_weights(const Entry& table, const Entry& network, const LearnedTerm& term,
+                  Signature& signature) {
+  table.allow_only({"arguments", "prior", "values"});
   const std::vector<Entry> values = table.require("values", "values = []").elements();
   const auto same = [](const auto& a, const auto& b) {
     return a.range.low == b.range.low && a.range.high == b.range.high;
   };
-  if (values.size() != term.network().weights() ||
+  if (values.size() != term.network().weights() || prior_text(table) != prior_text(network) ||
       !std::ranges::equal(read_arguments(table), term.arguments, same)) {
     table.reject(fmt::format(
-        "These weights were fitted with other ranges or another width than [networks.{}] has. "
+        "These weights were fitted with another prior, width or range than [networks.{}] has. "
         "Change that back, or delete this table and [calibration] and fit again.",
         term.name));
   }
@@ -63,7 +62,7 @@ LearnedTerm read_term(const Entry& table, const std::vector<std::string>& parame
     table.reject(fmt::format("A network cannot be called '{}'. Choose another name.", table.name));
   }
   LearnedTerm term{table.name, read_arguments(table)};
-  if (const auto prior = table.find("prior")) read_prior(*prior, parameters, term);
+  if (const auto prior = prior_text(table)) read_prior(*prior, parameters, term);
   if (const auto weight = table.find("weight")) term.weight = weight->positive();
   if (const auto sigma = table.find("sigma")) term.sigma = sigma->positive();
   if (const auto width = table.find("width")) term.width = width->count();
@@ -72,6 +71,12 @@ LearnedTerm read_term(const Entry& table, const std::vector<std::string>& parame
 }
 
 }  // namespace
+
+std::optional<std::string> prior_text(const Entry& table) {
+  const auto prior = table.find("prior");
+  if (!prior) return std::nullopt;
+  return prior->node().is_number() ? fmt::format("{}", prior->number()) : prior->text();
+}
 
 void read_terms(const Entry& root, Signature& signature) {
   const std::vector<std::string> parameters = names_of(signature.parameters);
@@ -89,7 +94,7 @@ void read_terms(const Entry& root, Signature& signature) {
       table.reject(error.what());
     }
     if (const auto fitted = weights ? weights->find(table.name) : std::nullopt)
-      read_weights(*fitted, term, signature);
+      read_weights(*fitted, table, term, signature);
   }
   if (weights) weights->allow_only(names_of(signature.terms));
 }

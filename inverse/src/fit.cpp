@@ -192,9 +192,12 @@ class Fitter {
     } else if (patience_.ended()) {
       warnings_.emplace_back("The fit was stopped early, and this is the best point so far.");
     } else if (!summary.converged) {
-      warnings_.emplace_back(
-          "The fit stopped short of an optimum. A parameter may be heading for zero or infinity: "
-          "give it bounds, or a better starting value.");
+      warnings_.emplace_back(problem_.settled
+                                 ? "The fit stopped short of an optimum. Give each learned term a "
+                                   "prior that is roughly right, or a smaller width."
+                                 : "The fit stopped short of an optimum. A parameter may be "
+                                   "heading for zero or infinity: "
+                                   "give it bounds, or a better starting value.");
     } else if (!options_.starts && !found_.confirmed) {
       warnings_.push_back(fmt::format(
           "Only {} of {} starts found this optimum, so there may be a better one. Try more starts.",

@@ -5,6 +5,8 @@
 
 #include <fmt/format.h>
 
+#include <numbers>
+
 namespace odegraft {
 namespace {
 
@@ -104,7 +106,13 @@ void Learning::try_hidden_layers(Solver& solver) {
   TermFit fit(problem_with(weights), best_->problem().start);
   fit.inherit(*best_);
   fit.settle(solver, most_rounds / 2, goes_on_);
-  const bool pays = fit.deviance() < best_->deviance() - decisive;
+  // Residuals that stay correlated are an error of the model, which free units would bend to
+  // absorb.
+  // They must then at least halve.
+  const double doubt = TermFit(fit).allow_for_correlation()
+                           ? 2 * std::numbers::ln2 * static_cast<double>(plain_.observables.size())
+                           : 0;
+  const bool pays = fit.deviance() < best_->deviance() - decisive - doubt;
   fit.freeze_hidden_layers();
   if (pays) fit.settle(solver, most_rounds / 4, goes_on_);
   solves_ += fit.solves();
@@ -130,6 +138,17 @@ const FitProblem& Learning::search() {
 void Learning::conclude(FitSummary& summary) const {
   summary.starts += starts_;
   summary.solves += solves_;
+  const std::vector<LearnedTerm>& terms = system_.signature().terms;
+  for (std::size_t k = 0; k < terms.size(); ++k) {
+    constexpr double nothing = 1e-3;
+    if (!terms[k].fit || terms[k].prior || (summary.status.ok() && best_->determined(k) > nothing))
+      continue;
+    summary.converged = false;
+    summary.warnings.push_back(
+        fmt::format("Without a prior '{}' starts at zero, and nothing could be learned from there. "
+                    "Give it a prior, which may be a constant.",
+                    terms[k].name));
+  }
   if (!summary.status.ok()) return;
   const FitProblem& problem = best_->problem();
   Eigen::VectorXd z(problem.size());
@@ -145,7 +164,6 @@ void Learning::conclude(FitSummary& summary) const {
     watch.observe(solver_, fitted);
   }
   std::ranges::move(watch.warnings(), std::back_inserter(summary.warnings));
-  const std::vector<LearnedTerm>& terms = system_.signature().terms;
   for (std::size_t k = 0; k < terms.size(); ++k) {
     if (!terms[k].fit) continue;
     if (terms[k].prior && best_->has_strayed(k)) {

@@ -1,5 +1,6 @@
 #include "least_squares.hpp"
 
+#include <ceres/loss_function.h>
 #include <ceres/problem.h>
 #include <ceres/solver.h>
 
@@ -7,6 +8,10 @@
 
 namespace odegraft {
 namespace {
+
+// Ceres stops where z - gradient rounds to z, whatever its tolerance, and that depends on the units
+// of the data and of z. A cost that is magnified this much keeps the gradient in sight.
+constexpr double magnification = 0x1p200;
 
 // Keeps an exception from the solver or the user's system out of Ceres's frames.
 class Shielded final : public ceres::CostFunction {
@@ -64,7 +69,7 @@ ceres::Solver::Options options_for(const Minimization& how, bool sparse) {
   options.initial_trust_region_radius = 1 / how.first_damping;
   if (how.even_damping > 0) {
     options.jacobi_scaling = false;
-    options.min_lm_diagonal = options.max_lm_diagonal = how.even_damping;
+    options.min_lm_diagonal = options.max_lm_diagonal = magnification * how.even_damping;
     options.initial_trust_region_radius = 1;
   }
   options.max_trust_region_radius = 1e30;
@@ -111,7 +116,9 @@ std::size_t minimize(std::span<const Term> terms, Eigen::VectorXd& z, const Mini
     std::vector<double*> blocks;
     blocks.reserve(offsets.size());
     for (const Eigen::Index offset : offsets) blocks.push_back(&z[offset]);
-    problem.AddResidualBlock(new Shielded(*cost, watch.exception), nullptr, blocks);
+    problem.AddResidualBlock(new Shielded(*cost, watch.exception),
+                             new ceres::ScaledLoss(nullptr, magnification, ceres::TAKE_OWNERSHIP),
+                             blocks);
   }
   for (Eigen::Index i = 0; i < std::ssize(how.held); ++i) {
     if (!problem.HasParameterBlock(&z[i])) continue;

@@ -39,9 +39,9 @@ bool is_far(const Optimum& point) {
 }
 
 // With columns of unit length, and a ridge that keeps a solver's noise out of directions that the
-// data do not determine.
-void find_step(Optimum& point, const Eigen::VectorXd& gradient) {
-  constexpr double ridge = 1e-11;
+// data do not determine. Restraints leave no such direction.
+void find_step(Optimum& point, const Eigen::VectorXd& gradient, bool restrained) {
+  const double ridge = restrained ? 1e-13 : 1e-11;
   std::vector<Index> moving;
   for (Index i = 0; i < gradient.size(); ++i) {
     if (!point.held[i] && point.at.jacobian.col(i).squaredNorm() > 1e-280) moving.push_back(i);
@@ -149,7 +149,7 @@ bool LocalFit::examine(Optimum& point) {
     point.held[i] = point.held[i] || (point.z[i] <= problem_.lower[i] && gradient[i] >= 0) ||
                     (point.z[i] >= problem_.upper[i] && gradient[i] <= 0);
   }
-  find_step(point, gradient);
+  find_step(point, gradient, !problem_.restraints.empty());
   score(point, problem_);
   return true;
 }

@@ -5,6 +5,8 @@
 #include <Eigen/QR>
 #include <boost/random/sobol.hpp>
 
+#include <utility>
+
 namespace odegraft {
 namespace {
 
@@ -115,11 +117,10 @@ void TermFit::restrain_term(std::size_t k) {
   const std::size_t count = term.width / LearnedTerm::scales;
   for (std::size_t s = 0; s < LearnedTerm::scales; ++s) {
     const auto units = std::span(last).subspan(s * count, count);
-    std::vector<Index> variables(units.begin(), units.end());
-    if (s == 0) variables.push_back(last.back());
-    restrain({Role::last_layer, k, s}, independent(std::move(variables)),
+    restrain({Role::last_layer, k, s}, independent({units.begin(), units.end()}),
              {.is_fixed = term.weight.has_value(), .least_scale = finer_share, .follows = s > 0});
   }
+  restrain({Role::offset, k}, independent({last.back()}), {.is_fixed = true});
   if (term.weight) {
     Restraint departure = independent(last);
     departure.root = std::sqrt(*term.weight) *
@@ -144,6 +145,8 @@ void TermFit::restrain_term(std::size_t k) {
 // case, its weights may be as large as would explain the residuals.
 void TermFit::guess_scales() {
   const auto count = std::ssize(problem_.observables);
+  Case start = problem_.runs[0].experiment->conditions;
+  problem_.runs[0].assign(problem_.start, start, problem_.system->layout().states);
   for (std::size_t r = 0; r < roles_.size(); ++r) {
     if (roles_[r].kind != Role::last_layer) continue;
     VarianceComponent& x = component_of(r);
@@ -156,8 +159,7 @@ void TermFit::guess_scales() {
     double needed = optimum_.at.residuals.head(count).norm() /
                     optimum_.at.jacobian(Eigen::seqN(0, count), variables).norm();
     if (!(needed > 0 && std::isfinite(needed))) needed = 0;
-    const double allowed = 0.1 *
-                           size_of_prior(term, problem_.runs[0].experiment->conditions.parameters) /
+    const double allowed = 0.1 * size_of_prior(term, start.parameters) /
                            (0.6 * std::sqrt(static_cast<double>(variables.size())));
     x.least_scale = allowed > 0 ? allowed : (needed > 0 ? needed : 1);
     x.scale = std::max(x.least_scale, needed) * (term.weight ? 100 : 1);
@@ -187,9 +189,16 @@ void TermFit::apply_scales() {
       likelihood.scales[i] = components_[g].scale;
   }
   problem_.settled = std::move(likelihood);
+  // A term's offset may be as large as all its units together. Two terms that add up can trade
+  // offsets freely, and their bands must show it.
+  double squares = 0;
   for (std::size_t r = 0; r < roles_.size(); ++r) {
-    if (roles_[r].kind == Role::users_weight) component_of(r).scale = components_[0].scale;
-    problem_.restraints[r].scale = component_of(r).scale;
+    double& scale = component_of(r).scale;
+    if (roles_[r].kind == Role::last_layer)
+      squares += scale * scale * static_cast<double>(problem_.restraints[r].variables.size());
+    if (roles_[r].kind == Role::offset) scale = std::sqrt(std::exchange(squares, 0));
+    if (roles_[r].kind == Role::users_weight) scale = components_[0].scale;
+    problem_.restraints[r].scale = scale;
   }
 }
 

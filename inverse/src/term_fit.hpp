@@ -46,7 +46,7 @@ class TermFit {
 
  private:
   struct Role {
-    enum Kind { last_layer, users_weight, hidden_layer } kind;
+    enum Kind { last_layer, offset, users_weight, hidden_layer } kind;
     std::size_t term, scale;
   };
 

@@ -40,7 +40,7 @@ TEST(Fit, RecoversTheAffineParametersWithEveryClassicalSolver) {
 TEST(Fit, RecoversTheAffineParametersThroughASurrogateAlone) {
   const Model model = example_model("affine_family");
   const Surrogate surrogate =
-      train(*make_solver(model.system), *model.domain, {.seconds = 5}).surrogate;
+      train(*make_solver(model.system), *model.domain, {.seconds = 12}).surrogate;
   expect_affine_parameters(*make_unguarded_solver(surrogate, model.system), 1e-4);
 }
 

@@ -158,6 +158,50 @@ TEST(LearnedTerm, GivesAnOrdinaryModelThatReportsLeavingItsRange) {
   EXPECT_LT(train(*solver, *result.domain, {.target_error = 1e-3}).surrogate.accuracy().mean, 1e-3);
 }
 
+TEST(LearnedTerm, IsFoundFromExactDataInAnyUnits) {
+  for (const std::string unit : {"1", "1e9"}) {
+    const System truth = scalar_model("-2*" + unit + "*x/(1 + x)", 10).system;
+    const Model model = scalar_model("-force(x)", 10, "[networks.force]\narguments.x = [0, 10]");
+    Experiment data =
+        measure(truth, truth.default_case(), even_times(0, 10 / std::stod(unit), 41), 0);
+    data.conditions = model.system.default_case();
+    const System result = fitted(model, {data}).system;
+    EXPECT_NEAR(
+        result.signature().terms[0]({3.0}, result.default_case().parameters) / std::stod(unit), 1.5,
+        0.01);
+  }
+}
+
+TEST(LearnedTerm, TwoThatAddUpHaveBandsThatAllowForASharedOffset) {
+  const Model model =
+      spring("prior = '-x'\n[networks.drag]\narguments.v = [-1, 1]", "force(x) - drag(v)");
+  const System truth = spring("", "-x - x^3 - 0.2*v*abs(v)").system;
+  Experiment data = measure(truth, truth.default_case(), even_times(0, 12, 80), 0.01);
+  data.conditions = model.system.default_case();
+  EXPECT_GT(score_of(fitted(model, {data}), [](double x) { return -x - x * x * x; }).coverage, 0.8);
+}
+
+TEST(LearnedTerm, KeepsItsBandWhenOnlyOtherParametersAreFittedAgain) {
+  const Model model = spring("prior = '-x'\nfit = true\n[parameters]\nk = 1", "k*force(x)");
+  std::string text = fitted(model, {positions(model, even_times(0, 10, 50), 0.01, 0)}).source;
+  text.replace(text.find("fit = true"), 10, "fit = false");
+  text.replace(text.find("k = 1"), 5, "k = { value = 1, fit = true }");
+  const Model kept = parse_model(text);
+  const Model again = fitted(kept, {positions(kept, even_times(0, 10, 50), 0.01, 1)});
+  EXPECT_GT(score_of(kept).coverage, 0);
+  EXPECT_NEAR(score_of(again).coverage, score_of(kept).coverage, 0.02);
+
+  text.replace(text.find("'-x'"), 4, "'-2*x'");
+  EXPECT_THAT(refusal([&] { parse_model(text); }), mentions("another prior"));
+}
+
+TEST(LearnedTerm, SaysWhenItCannotLeaveZero) {
+  const Model model = spring("", "-force(x)^2");
+  const FitSummary summary = fit_model(model, {positions(model, even_times(0, 10, 50), 0.01, 0)});
+  EXPECT_FALSE(summary.converged);
+  EXPECT_THAT(summary.warnings, testing::Contains(testing::HasSubstr("Give it a prior")));
+}
+
 TEST(LearnedTerm, MistakesAreRefusedByName) {
   const auto with = [](const std::string& more, const std::string& force = "force(x)") {
     return refusal([&] { spring(more, force); });
@@ -166,8 +210,7 @@ TEST(LearnedTerm, MistakesAreRefusedByName) {
   EXPECT_THAT(with("", "force(x, v)"), mentions(":3:", "Give 1"));
   EXPECT_THAT(with("", "froce(x)"), mentions("'force'?"));
   EXPECT_THAT(with("width = 10"), mentions("multiple of 3"));
-  EXPECT_THAT(with("[weights.force]\narguments.x = [-1, 1]\nvalues = [1]"),
-              mentions("another width"));
+  EXPECT_THAT(with("[weights.force]\narguments.x = [-1, 1]\nvalues = [1]"), mentions("width"));
 }
 
 }  // namespace

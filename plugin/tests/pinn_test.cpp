@@ -66,6 +66,11 @@ TEST(Pinn, ItsGuardGivesJumpsAndNarrowPulsesToTheClassicalSolver) {
   }
 }
 
+TEST(Pinn, FollowsAStateThatDipsAndGrowsAgain) {
+  const Trajectory result = solve(scalar_model("(t - 30)/10*x", 1).system, std::array{60.0}, alone);
+  EXPECT_NEAR(result.states[0], 1, 1e-6);
+}
+
 TEST(Pinn, RefusesALargeSystem) {
   const System system({.states = std::vector<Signature::State>(33, {"x"})}, [](auto...) {});
   EXPECT_THAT(refusal([&] { make_solver(system, {.name = "pinn"}); }),

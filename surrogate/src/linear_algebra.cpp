@@ -50,6 +50,25 @@ DoubleMatrix least_squares(const DoubleMatrix& a, const DoubleMatrix& b) {
   return from_eigen<double>(to_eigen(a).householderQr().solve(to_eigen(b)));
 }
 
+// Eigen's own QR allocates, so its reflections are applied one by one.
+void least_squares_in_place(DoubleMatrix& a_transposed, std::span<double> b, std::span<double> x) {
+  auto left =
+      Eigen::MatrixXd::Map(a_transposed[0], std::ssize(b), std::ssize(x),
+                           Eigen::OuterStride<>(static_cast<Eigen::Index>(a_transposed.stride())));
+  auto right = Eigen::VectorXd::Map(b.data(), std::ssize(b));
+  const Eigen::Index n = left.cols();
+  for (Eigen::Index k = 0, rest = left.rows(); k < n; ++k, --rest) {
+    double tau = 0;
+    left.col(k).tail(rest).makeHouseholderInPlace(tau, left(k, k));
+    const auto mirror = left.col(k).tail(rest - 1);
+    left.bottomRightCorner(rest, n - k - 1).applyHouseholderOnTheLeft(mirror, tau, x.data());
+    right.tail(rest).applyHouseholderOnTheLeft(mirror, tau, x.data());
+  }
+  auto solution = Eigen::VectorXd::Map(x.data(), n);
+  solution = right.head(n);
+  left.topRows(n).triangularView<Eigen::Upper>().solveInPlace(solution);
+}
+
 Components principal_components(const DoubleMatrix& samples, double remainder, std::size_t most) {
   // The eigenproblem is posed on the shorter side.
   const bool wide = samples.columns() > samples.rows();

@@ -31,6 +31,9 @@ DoubleMatrix transposed(const DoubleMatrix& a);
 /// The x that minimises |a x - b|, for `a` of full column rank.
 DoubleMatrix least_squares(const DoubleMatrix& a, const DoubleMatrix& b);
 
+/// The same without allocating, for a' and one b. It overwrites both.
+void least_squares_in_place(DoubleMatrix& a_transposed, std::span<double> b, std::span<double> x);
+
 struct Components {
   DoubleMatrix directions;         ///< Orthonormal rows, the strongest first.
   std::vector<double> deviations;  ///< The samples' root mean square along each.

@@ -12,7 +12,10 @@ namespace odegraft {
 class LinearRates {
  public:
   explicit LinearRates(const System& system)
-      : system_(system), formulas_(system, system.equations().rates) {}
+      : system_(system),
+        formulas_(system, system.equations().rates),
+        above_(system.layout().states),
+        below_(above_.size()) {}
 
   /// To fill before evaluate().
   std::span<double> variables() { return formulas_.variables(); }
@@ -31,35 +34,34 @@ class LinearRates {
   }
 
  private:
-  std::vector<double> call() {
+  void call(std::span<double> rates) {
     const Layout& layout = system_.layout();
     const std::span<const double> x = variables();
-    std::vector<double> rates(layout.states);
     system_.native_rates()(x[0], x.subspan(1, layout.states),
                            x.subspan(layout.parameter(0), layout.parameters), x.last(layout.inputs),
                            rates);
-    return rates;
   }
 
   void difference(std::span<const double> state_sizes, DoubleMatrix& result) {
     constexpr double relative_step = 6e-6;  // The cube root of the rounding error.
-    const std::vector<double> rates = call();
-    for (std::size_t i = 0; i < rates.size(); ++i) result[i][Layout::time] = rates[i];
+    const std::size_t n = above_.size();
+    call(above_);
+    for (std::size_t i = 0; i < n; ++i) result[i][Layout::time] = above_[i];
     for (std::size_t j = 1; j < variables().size(); ++j) {
       const double x = variables()[j];
-      const double step = relative_step * (j <= rates.size() ? state_sizes[j - 1] : x != 0 ? x : 1);
+      const double step = relative_step * (j <= n ? state_sizes[j - 1] : x != 0 ? x : 1);
       variables()[j] = x + step;
-      const std::vector<double> above = call();
+      call(above_);
       variables()[j] = x - step;
-      const std::vector<double> below = call();
+      call(below_);
       variables()[j] = x;
-      for (std::size_t i = 0; i < rates.size(); ++i)
-        result[i][j] = (above[i] - below[i]) / (2 * step);
+      for (std::size_t i = 0; i < n; ++i) result[i][j] = (above_[i] - below_[i]) / (2 * step);
     }
   }
 
   const System& system_;
   Formulas formulas_;
+  std::vector<double> above_, below_;
 };
 
 }  // namespace odegraft

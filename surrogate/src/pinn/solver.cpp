@@ -53,7 +53,7 @@ class PinnSolver final : public Solver {
     t_ = problem_->t0;
     state_.assign(problem_->state.begin(), problem_->state.end());
     sensitivities_.assign(problem_->seed.begin(), problem_->seed.end());
-    least_sizes_.assign(n_, options_.atol.value_or(0) / options_.rtol);
+    const double least_size = options_.atol.value_or(0) / options_.rtol;
     const double span = problem_->times.back() - t_;
     double length = span;
     double stretch = 0;  // Of the last fallback, if no window has passed since.
@@ -61,8 +61,7 @@ class PinnSolver final : public Solver {
          keep_rows_here()) {
       const double limit = next_breakpoint();
       const double end = limit - t_ < 1.1 * length ? limit : t_ + length;
-      const PinnWindow window{problem_,       t_,      end - t_,    state_,
-                              sensitivities_, inputs_, least_sizes_};
+      const PinnWindow window{problem_, t_, end - t_, state_, sensitivities_, inputs_, least_size};
       const bool spent = result_->work.steps >= most_trainings;
       const Verdict verdict = spent ? Verdict::inaccurate : judge(window);
       const double shortest =
@@ -116,20 +115,18 @@ class PinnSolver final : public Solver {
   void keep(const PinnWindow& window, double end) {
     std::size_t& row = result_->reached;
     while (problem_->times[row] < end) {
-      std::vector<double> taus;
-      for (std::size_t i = row; taus.size() < lanes && problem_->times[i] < end; ++i)
-        taus.push_back((problem_->times[i] - t_) / window.length);
+      std::array<double, lanes> taus{};
+      std::size_t count = 0;
+      for (; count < lanes && problem_->times[row + count] < end; ++count)
+        taus[count] = (problem_->times[row + count] - t_) / window.length;
       network_.evaluate(taus, states_, slopes_);
-      for (std::size_t k = 0; k < taus.size(); ++k, ++row) {
+      for (std::size_t k = 0; k < count; ++k, ++row) {
         read(k, &result_->states[row * n_],
              result_->state_sensitivities.data() + row * sensitivities_.size());
       }
     }
     network_.evaluate(std::array{1.0}, states_, slopes_);
     read(0, state_.data(), sensitivities_.data());
-    // A state that has died away need not be followed to ever more digits.
-    for (std::size_t i = 0; i < n_; ++i)
-      least_sizes_[i] = std::max(least_sizes_[i], 1e-6 * std::abs(state_[i]));
     t_ = end;
     ++result_->work.windows;
   }
@@ -148,19 +145,18 @@ class PinnSolver final : public Solver {
     }
     if (spent) end = problem_->times.back();
     const auto ahead = problem_->times.subspan(result_->reached);
-    std::vector<double> times(ahead.begin(), std::ranges::lower_bound(ahead, end));
-    times.push_back(end);
+    times_.assign(ahead.begin(), std::ranges::lower_bound(ahead, end));
+    times_.push_back(end);
     Problem rest = *problem_;
     rest.t0 = std::exchange(t_, end);
-    rest.times = times;
+    rest.times = times_;
     rest.state = state_;
     rest.seed = sensitivities_;
     rest.batched = false;
-    Trajectory part;
-    reset(part, rest);
-    classical_->integrate({&rest, 1}, {&part, 1});
-    part.work.steps = 0;  // Steps count trainings here.
-    adopt_fallback(part, times.size() - 1, *result_, state_.data(), sensitivities_.data());
+    reset(part_, rest);
+    classical_->integrate({&rest, 1}, {&part_, 1});
+    part_.work.steps = 0;  // Steps count trainings here.
+    adopt_fallback(part_, times_.size() - 1, *result_, state_.data(), sensitivities_.data());
     ++result_->work.windows;
   }
 
@@ -174,8 +170,10 @@ class PinnSolver final : public Solver {
   const Problem* problem_ = nullptr;
   Trajectory* result_ = nullptr;
   double t_ = 0;
-  std::vector<double> state_, sensitivities_, least_sizes_;  // At that time.
+  std::vector<double> state_, sensitivities_;  // At that time.
   std::vector<Input::Piece> inputs_;
+  std::vector<double> times_;  // Of a fallback,
+  Trajectory part_;            // and its result.
 };
 
 }  // namespace

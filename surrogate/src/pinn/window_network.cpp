@@ -20,12 +20,12 @@ WindowNetwork::WindowNetwork(const System& system)
       rates_(system),
       sizes_(n_),
       weights_(n_ * per_state),
+      change_(weights_.size()),
       states_(n_, lanes),
       slopes_(n_, lanes),
       at_node_(lanes, DoubleMatrix(n_, layout_.variables())),
-      jacobian_(n_ * lanes + weights_.size(), weights_.size()),
-      residuals_(jacobian_.rows(), 1) {
-  for (std::size_t w = 0; w < weights_.size(); ++w) jacobian_[n_ * lanes + w][w] = ridge;
+      residuals_(n_ * lanes + weights_.size()),
+      gradients_(weights_.size(), residuals_.size()) {
   // Chebyshev's points with both ends, since a window may end on the top of a pulse.
   for (std::size_t k = 0; k < lanes; ++k)
     nodes_[k] = std::pow(std::sin(std::numbers::pi / 2 * static_cast<double>(k) / (lanes - 1)), 2);
@@ -50,6 +50,7 @@ void WindowNetwork::evaluate(std::span<const double> taus, DoubleMatrix& states,
     }
   }
 }
+
 void WindowNetwork::visit_nodes() {
   evaluate(nodes_, states_, slopes_);
   const std::span<double> x = rates_.variables();
@@ -62,19 +63,18 @@ void WindowNetwork::visit_nodes() {
   evaluations_ += lanes;
 }
 
+// Each state is judged by its own size, however small: one that dips may grow again, and its
+// relative error then stays.
 void WindowNetwork::update_sizes() {
-  std::vector<double> sizes(n_);
+  constexpr double tiniest = 1e-150;  // Its square does not underflow.
   for (std::size_t i = 0; i < n_; ++i) {
-    sizes[i] = std::max(largest_size({states_[i], lanes}), window_->least_sizes[i]);
+    double size = std::max(largest_size({states_[i], lanes}), window_->least_size);
     // A state that has yet to move is as large as its rate would make it.
     for (std::size_t k = 0; k < lanes && largest_size(last_layer(i)) == 0; ++k) {
-      sizes[i] = std::max(sizes[i], std::abs(at_node_[k][i][0]) * window_->length /
-                                        (1 + window_->length * std::abs(at_node_[k][i][1 + i])));
+      size = std::max(size, std::abs(at_node_[k][i][0]) * window_->length /
+                                (1 + window_->length * std::abs(at_node_[k][i][1 + i])));
     }
-  }
-  const double largest = largest_size(sizes);
-  for (std::size_t i = 0; i < n_; ++i) {
-    const double size = largest > 0 ? std::max(sizes[i], 1e-9 * largest) : 1;
+    size = size > 0 ? std::max(size, tiniest) : largest_size(sizes_);
     for (double& weight : last_layer(i)) weight *= sizes_[i] / size;
     sizes_[i] = size;
   }
@@ -88,23 +88,28 @@ double WindowNetwork::row_weight(std::size_t state, std::size_t node) const {
 
 // d(s' - f)/dw = ds'/dw - J ds/dw. Returns the largest residual.
 double WindowNetwork::linearize() {
+  for (std::size_t w = 0; w < weights_.size(); ++w) {
+    std::fill_n(gradients_[w] + n_ * lanes, weights_.size(), 0);
+    gradients_[w][n_ * lanes + w] = ridge;
+    residuals_[n_ * lanes + w] = 0;
+  }
   for (std::size_t row = 0; row < n_ * lanes; ++row) {
     const std::size_t i = row / lanes;
     const std::size_t k = row % lanes;
     const double weight = row_weight(i, k);
-    residuals_[row][0] = weight * (slopes_[i][k] - at_node_[k][i][0]);
+    residuals_[row] = weight * (slopes_[i][k] - at_node_[k][i][0]);
     for (std::size_t j = 0; j < n_; ++j) {
       const double own = i == j ? 1 / window_->length : 0;
       const double coupling = at_node_[k][i][Layout::state(j)];
       for (std::size_t w = 0; w < per_state; ++w) {
-        jacobian_[row][j * per_state + w] =
+        gradients_[j * per_state + w][row] =
             weight * sizes_[j] *
             (own * ansatz_.slopes(w)[k] -
              odegraft::evaluate(Op::chain, coupling, ansatz_.values(w)[k]));
       }
     }
   }
-  return all_finite(residuals_.all()) ? largest_size(residuals_.all()) : infinity;
+  return all_finite(residuals_) ? largest_size(residuals_) : infinity;
 }
 
 // By Gauss-Newton steps. A gradient method would stall many digits short of a solver's tolerance.
@@ -124,8 +129,8 @@ double WindowNetwork::train(const PinnWindow& window, double goal) {
     const bool stalled = steps > free_steps && residual > before / 2;
     if (residual <= goal || stalled || residual == infinity || steps == most_steps) return residual;
     before = residual;
-    const DoubleMatrix change = least_squares(jacobian_, residuals_);
-    for (std::size_t w = 0; w < weights_.size(); ++w) weights_[w] -= change[w][0];
+    least_squares_in_place(gradients_, residuals_, change_);
+    for (std::size_t w = 0; w < weights_.size(); ++w) weights_[w] -= change_[w];
   }
 }
 
@@ -153,14 +158,15 @@ void WindowNetwork::add_forcing(std::size_t state, std::size_t node, double* row
 double WindowNetwork::train_sensitivities() {
   const std::size_t columns = window_->problem->columns;
   const std::size_t rows = n_ * lanes;
-  DoubleMatrix forcing(jacobian_.rows(), columns);
+  const DoubleMatrix jacobian = transposed(gradients_);
+  DoubleMatrix forcing(jacobian.rows(), columns);
   for (std::size_t row = 0; row < rows; ++row) {
     add_forcing(row / lanes, row % lanes, forcing[row]);
     for (double& x : std::span(forcing[row], columns)) x *= row_weight(row / lanes, row % lanes);
   }
   if (!all_finite(forcing.all())) return infinity;
-  sensitivity_weights_ = least_squares(jacobian_, forcing);
-  const DoubleMatrix fitted = jacobian_ * sensitivity_weights_;
+  sensitivity_weights_ = least_squares(jacobian, forcing);
+  const DoubleMatrix fitted = jacobian * sensitivity_weights_;
   double worst = 0;
   for (std::size_t c = 0; c < columns; ++c) {
     double size = 0;

@@ -13,7 +13,7 @@ struct PinnWindow {
   double start, length;
   std::span<const double> state, sensitivities;  ///< At its start.
   std::span<const Input::Piece> inputs;
-  std::span<const double> least_sizes;  ///< A state smaller than this counts as this large.
+  double least_size;  ///< A state smaller than this counts as this large.
 
   [[nodiscard]] double time(double tau) const { return start + tau * length; }
 };
@@ -59,13 +59,14 @@ class WindowNetwork {
   std::array<double, lanes> nodes_{};
   const PinnWindow* window_ = nullptr;
   std::vector<double> sizes_;
-  std::vector<double> weights_;  // Each state's last layer.
+  std::vector<double> weights_, change_;  // Each state's last layer, and a step in them.
   std::size_t evaluations_ = 0;
 
   DoubleMatrix states_, slopes_;       // [state][node]
   std::vector<DoubleMatrix> at_node_;  // As LinearRates gives them.
-  // Rows are [state][node], and then one for each weight, which damps its step.
-  DoubleMatrix jacobian_, residuals_;
+  // One for each [state][node], and then one for each weight, which damps its step.
+  std::vector<double> residuals_;
+  DoubleMatrix gradients_;            // [weight][residual]
   DoubleMatrix sensitivity_weights_;  // [state * per_state + weight][column]
 };
 
