@@ -1,14 +1,5 @@
-add_library(odegraft_commands OBJECT
-  src/arguments.cpp src/fit.cpp src/invert.cpp src/job.cpp src/json.cpp src/run.cpp
-  src/solve.cpp src/tabulate.cpp src/train.cpp src/validate.cpp)
-odegraft_configure(odegraft_commands)
-target_compile_definitions(odegraft_commands PRIVATE ODEGRAFT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(odegraft_commands
-  PUBLIC odegraft::inverse odegraft::plugin odegraft::validation
-  PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
-
 function(odegraft_command_line target main)
-  add_executable(${target} ${main})
+  add_executable(${target} ${main} src/run.cpp)
   odegraft_configure(${target})
   target_link_libraries(${target} PRIVATE odegraft_commands ${ARGN})
   # So that it still finds a library from outside the system's folders once it is installed.

@@ -6,6 +6,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(SUNDIALS REQUIRED)
 find_package(tomlplusplus REQUIRED)
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
 
 if(ODEGRAFT_INVERSE)
   find_package(Ceres 2.1 REQUIRED)

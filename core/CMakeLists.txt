@@ -4,7 +4,7 @@ odegraft_module(core
     src/formulas.cpp src/graph.cpp src/input.cpp src/measurement.cpp src/model.cpp src/model_calibration.cpp src/model_domain.cpp
     src/parallel.cpp src/random.cpp src/scope.cpp src/session.cpp src/solver.cpp src/system.cpp
     src/table.cpp src/tape.cpp src/tape_lanes.cpp src/text.cpp src/toml_reader.cpp
-    src/interval.cpp src/landmarks.cpp src/learned_term.cpp src/model_terms.cpp src/term_bench.cpp src/term_watch.cpp src/spread.cpp src/windows.cpp
+    src/column_matcher.cpp src/time_stamp.cpp src/interval.cpp src/landmarks.cpp src/learned_term.cpp src/model_terms.cpp src/term_bench.cpp src/term_watch.cpp src/spread.cpp src/windows.cpp
   PRIVATE fmt::fmt hwy::hwy OpenMP::OpenMP_CXX tomlplusplus::tomlplusplus
   HEADER_ONLY Boost::headers)
 

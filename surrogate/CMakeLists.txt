@@ -6,10 +6,12 @@ odegraft_module(surrogate
     src/data_loss.cpp src/joint.cpp src/later_states.cpp src/pool.cpp src/recorded_cases.cpp src/rejections.cpp
     src/residual.cpp src/safetensors.cpp src/surrogate_file.cpp
     src/surrogate_solver.cpp src/train.cpp src/trunk.cpp
-    src/pinn/solver.cpp src/pinn/window_network.cpp
+    src/onnx.cpp src/pinn/solver.cpp src/pinn/window_network.cpp
   PUBLIC odegraft::core
   PRIVATE fmt::fmt hwy::hwy
   HEADER_ONLY Boost::headers Eigen3::Eigen nlohmann_json::nlohmann_json)
+
+target_include_directories(odegraft_surrogate SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 
 odegraft_tests(surrogate
   SOURCES tests/file_test.cpp tests/network_test.cpp tests/solver_test.cpp tests/train_test.cpp

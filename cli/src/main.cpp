@@ -1,3 +1,3 @@
-#include "arguments.hpp"
+#include "run.hpp"
 
-int main(int argc, char** argv) { return static_cast<int>(odegraft::cli::run(argc, argv)); }
+int main(int argc, char** argv) { return odegraft::cli::run(argc, argv); }

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "arguments.hpp"
+#include "run.hpp"
 
 namespace {
 
@@ -28,7 +28,7 @@ int main(int argc, char** argv) {
   MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);
   share_cores();
   const odegraft::MpiProcesses processes;
-  const auto status = static_cast<int>(odegraft::cli::run(argc, argv, processes));
+  const int status = odegraft::cli::run(argc, argv, processes);
   // A rank may fail alone, as for want of a file, and the others would wait for it for ever. The
   // pause lets them finish printing if they have failed too.
   if (status != 0 && processes.size() > 1) {

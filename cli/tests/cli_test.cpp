@@ -153,7 +153,7 @@ TEST_F(Cli, EachCommandHasHelpWithAnExample) {
 
 TEST_F(Cli, TrainsValidatesAndSolvesWithASurrogate) {
   EXPECT_THAT(run("train affine.toml -o net --physics-only").err,
-              mentions("held-out error", "met its target"));
+              mentions("held-out cases", "met its target"));
   const json report =
       json::parse(output("validate affine.toml --surrogate net --cases 200 --json"));
   EXPECT_LT(report["error"]["rmse"], 1e-5);

@@ -8,123 +8,13 @@
 
 #include <algorithm>
 #include <unordered_map>
-#include <unordered_set>
 #include <utility>
+
+#include "column_matcher.hpp"
+#include "time_stamp.hpp"
 
 namespace odegraft {
 namespace {
-
-std::string lower_case(std::string text) {
-  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return text;
-}
-
-bool has_time_word(const Table& table) {
-  return std::ranges::any_of(table.header(), [](const auto& x) { return lower_case(x) == "time"; });
-}
-
-// Decides which column holds which of the model's names: by an explicit mapping first, then by
-// the exact name, then by letter case aside where that leaves no doubt.
-class Matcher {
- public:
-  Matcher(const Table& table, const std::vector<std::string>& names,
-          const std::map<std::string, std::string>& mapping)
-      : table_(table), taken_(table.header().size()) {
-    for (const auto& [name, header] : mapping) map(name, header, names);
-    const std::unordered_set<std::string> known(names.begin(), names.end());
-    for (std::size_t column = 0; column < taken_.size(); ++column) {
-      const std::string& header = table.header()[column];
-      if (!taken_[column] && known.contains(header) && !mapping.contains(header)) {
-        take(header, column);
-      }
-    }
-    std::unordered_multimap<std::string, std::string> unmatched;
-    for (const std::string& name : known) {
-      if (!columns_.contains(name)) unmatched.emplace(lower_case(name), name);
-    }
-    if (!columns_.contains("t")) unmatched.emplace("time", "t");
-    // A lone letter's case tells T from t and K from k, unless the whole header is in capitals.
-    const bool capitals = columns_.size() == mapping.size();
-    for (std::size_t column = 0; column < taken_.size(); ++column) {
-      const std::string header = lower_case(table.header()[column]);
-      const bool may_match =
-          header == "t" ? column == 0 && !has_time_word(table) : header.size() > 1 || capitals;
-      if (!taken_[column] && may_match && unmatched.count(header) == 1) {
-        take(unmatched.find(header)->second, column);
-      }
-    }
-  }
-
-  [[nodiscard]] bool has(const std::string& name) const { return columns_.contains(name); }
-
-  std::optional<std::size_t> use(const std::string& name) {
-    const auto found = columns_.find(name);
-    if (found == columns_.end()) return std::nullopt;
-    used_[found->second] = name;
-    return found->second;
-  }
-
-  std::size_t require(const std::string& name, std::string_view role) {
-    if (const auto column = use(name)) return *column;
-    reject(fmt::format("There is no column for {} '{}'", role, name), {&name, 1});
-  }
-
-  [[noreturn]] void reject(std::string_view cause, std::span<const std::string> wanted) const {
-    std::vector<std::string> spare;
-    for (std::size_t column = 0; column < taken_.size(); ++column) {
-      if (!taken_[column]) spare.push_back(table_.header()[column]);
-    }
-    std::string example = wanted[0] + "=HEADER";
-    for (const std::string& name : wanted.first(std::min<std::size_t>(wanted.size(), 100))) {
-      if (const auto near = closest(name, spare)) example = name + "=" + *near;
-    }
-    throw InputError(
-        fmt::format("{}: {}; the header has {}. Rename a column, or map it with "
-                    "--column {}.",
-                    table_.where_header(), cause, listing(table_.header()), example));
-  }
-
-  void report(Dataset& dataset) const {
-    for (std::size_t column = 0; column < taken_.size(); ++column) {
-      const std::string& header = table_.header()[column];
-      if (header.empty()) continue;
-      if (const auto use = used_.find(column); use == used_.end()) {
-        dataset.ignored_columns.push_back(header);
-      } else {
-        dataset.used_columns.push_back(use->second == header ? header
-                                                             : header + " as " + use->second);
-      }
-    }
-  }
-
- private:
-  void map(const std::string& name, const std::string& header, std::span<const std::string> names) {
-    if (std::ranges::find(names, name) == names.end()) {
-      throw InputError(fmt::format("The column '{}' is mapped to '{}', which the model lacks. {}",
-                                   header, name, suggestion(name, names)));
-    }
-    for (std::size_t column = 0; column < taken_.size(); ++column) {
-      if (table_.header()[column] == header) take(name, column);
-    }
-    if (!columns_.contains(name)) {
-      throw InputError(fmt::format("{}: There is no column '{}'. {}", table_.where_header(), header,
-                                   suggestion(header, table_.header())));
-    }
-  }
-
-  void take(const std::string& name, std::size_t column) {
-    if (!columns_.emplace(name, column).second) {
-      throw InputError(fmt::format("{}: Two columns hold '{}'. Rename or remove one.",
-                                   table_.where_header(), name));
-    }
-    taken_[column] = true;
-  }
-
-  const Table& table_;
-  std::vector<bool> taken_;
-  std::unordered_map<std::string, std::size_t> columns_;
-  std::unordered_map<std::size_t, std::string> used_;
-};
 
 // The numbers of the column that belongs to quantity `index` of its kind.
 struct Column {
@@ -148,7 +38,8 @@ struct Columns {
 };
 
 // An observable with a term's name keeps its column, if the table has times.
-std::vector<DirectColumns> read_direct(const Table& table, const System& system, Matcher& matcher) {
+std::vector<DirectColumns> read_direct(const Table& table, const System& system,
+                                       ColumnMatcher& matcher) {
   const std::vector<LearnedTerm>& terms = system.signature().terms;
   std::vector<DirectColumns> all;
   for (std::size_t k = 0; k < terms.size(); ++k) {
@@ -164,8 +55,46 @@ std::vector<DirectColumns> read_direct(const Table& table, const System& system,
   return all;
 }
 
-Columns read_columns(const Table& table, const System& system, const TableOptions& options,
-                     Dataset& dataset) {
+// Time stamps count from each experiment's first, which is at t0: in seconds, or in days if they
+// are bare dates.
+std::vector<double> read_times(const Table& table, std::size_t column,
+                               std::optional<std::size_t> experiment, double t0, Dataset& dataset) {
+  const auto first = TimeStamp::parse(table.text(0, column));
+  if (const std::string_view cell = table.text(0, column);
+      !first && std::ranges::count_if(cell, [](char c) { return c == '/' || c == ':'; }) > 0) {
+    throw InputError(
+        fmt::format("{}: '{:.40}' is not a time that can be read safely. Write numbers, or time "
+                    "stamps as in 2024-03-01 10:00:00.",
+                    table.where(0), cell));
+  }
+  if (!first) return table.numbers(column);
+  const auto run_of = [&](std::size_t row) {
+    return experiment ? table.text(row, *experiment) : "";
+  };
+  std::vector<TimeStamp> stamps;
+  std::unordered_map<std::string_view, TimeStamp> starts;
+  for (std::size_t row = 0; row < table.rows(); ++row) {
+    const auto stamp = TimeStamp::parse(table.text(row, column));
+    if (!stamp || stamp->has_zone != first->has_zone) {
+      throw InputError(fmt::format(
+          "{}: '{:.40}' is not a time stamp like the first, '{}'. Write them all alike.",
+          table.where(row), table.text(row, column), table.text(0, column)));
+    }
+    TimeStamp& start = starts.try_emplace(run_of(row), stamps.emplace_back(*stamp)).first->second;
+    if (stamp->since(start) < 0) start = *stamp;
+  }
+  const bool in_days = std::ranges::none_of(stamps, &TimeStamp::has_clock);
+  dataset.hints.push_back(fmt::format("The time stamps are read as {} since the first of {}.",
+                                      in_days ? "days" : "seconds",
+                                      experiment ? "each experiment" : "them"));
+  std::vector<double> times(table.rows());
+  for (std::size_t row = 0; row < times.size(); ++row)
+    times[row] = t0 + stamps[row].since(starts[run_of(row)]) / (in_days ? 86400 : 1);
+  return times;
+}
+
+Columns read_columns(const Table& table, const System& system, double t0,
+                     const TableOptions& options, Dataset& dataset) {
   const std::vector<std::string> inputs = names_of(system.signature().inputs);
   std::vector<std::string> parameters = names_of(system.signature().parameters);
   parameters.resize(system.signature().named_parameters());
@@ -178,7 +107,7 @@ Columns read_columns(const Table& table, const System& system, const TableOption
     names.push_back(term.name);
     for (const auto& argument : term.arguments) names.push_back(argument.name);
   }
-  Matcher matcher(table, names, options.columns);
+  ColumnMatcher matcher(table, names, options.columns);
   const auto optional_columns = [&](const std::vector<std::string>& kind) {
     std::vector<Column> found;
     for (std::size_t i = 0; i < kind.size(); ++i) {
@@ -195,10 +124,11 @@ Columns read_columns(const Table& table, const System& system, const TableOption
       columns.direct.empty() || (matcher.has("t") && std::ranges::any_of(observables, is_there));
   if (!columns.has_runs) {
     columns.times.resize(table.rows());
-    matcher.report(dataset);
+    matcher.report(dataset, parameters);
     return columns;
   }
-  columns.times = table.numbers(matcher.require("t", "the time"));
+  columns.times =
+      read_times(table, matcher.require("t", "the time"), columns.experiment, t0, dataset);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (std::ranges::count(options.unknown_inputs, i) > 0) continue;
     columns.inputs.push_back(
@@ -211,7 +141,11 @@ Columns read_columns(const Table& table, const System& system, const TableOption
       matcher.reject("No column measures any of " + listing(observables), observables);
     }
   }
-  matcher.report(dataset);
+  std::vector<std::string> wanted = parameters;
+  if (options.measurements != ignored)
+    wanted.insert(wanted.end(), observables.begin(), observables.end());
+  wanted.emplace_back("experiment");
+  matcher.report(dataset, wanted);
   return columns;
 }
 
@@ -299,7 +233,7 @@ void Experiment::check(const System& system) const {
 Dataset read_experiments(const Table& table, const System& system, const Case& base,
                          const TableOptions& options) {
   Dataset dataset;
-  const Columns columns = read_columns(table, system, options, dataset);
+  const Columns columns = read_columns(table, system, base.t0, options, dataset);
   for (const Run& run : split_runs(table, columns)) {
     const auto in_order = [&](const std::vector<double>& all) {
       std::vector<double> values;

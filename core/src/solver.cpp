@@ -71,7 +71,12 @@ Solver::~Solver() = default;
 std::unique_ptr<Solver> Solver::clone() const {
   std::unique_ptr<Solver> copy = make_copy();
   copy->threads_ = threads_;
+  copy->interruption_ = interruption_;
   return copy;
+}
+
+void Solver::check_interruption() const {
+  if (interruption_ != nullptr && *interruption_) throw Interrupted();
 }
 
 Solver::Session& Solver::session() {
@@ -86,6 +91,7 @@ void Solver::for_each_chunk(std::size_t count, const Task& task) {
   const std::size_t parts = threads == 1 ? 1 : threads * chunks_per_thread;
   const std::size_t size = std::clamp<std::size_t>((count + parts - 1) / parts, 1, largest_chunk);
   parallel_for((count + size - 1) / size, threads, [&](std::size_t chunk, std::size_t thread) {
+    check_interruption();
     Solver& worker = thread == 0 ? *this : *helpers_[thread - 1];
     worker.session().batched = count >= smallest_batch;
     task(worker.session(), chunk * size, std::min(size, count - chunk * size));
@@ -144,15 +150,7 @@ AdvanceSummary Solver::advance(const Points& points, double t, double dt) {
   });
 
   AdvanceSummary total = session().summary;
-  for (const auto& helper : helpers_) {
-    const AdvanceSummary& part = helper->session().summary;
-    if (part.failed > 0 && (total.failed == 0 || part.first_failed < total.first_failed)) {
-      total.first_failed = part.first_failed;
-      total.status = part.status;
-    }
-    total.failed += part.failed;
-    total.work += part.work;
-  }
+  for (const auto& helper : helpers_) total += helper->session().summary;
   return total;
 }
 

@@ -8,7 +8,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <regex>
 #include <utility>
+
+#include "time_stamp.hpp"
 
 namespace odegraft {
 namespace {
@@ -56,6 +59,19 @@ std::optional<double> parse_with_comma(std::string_view cell) {
   std::string pointed(cell);
   std::ranges::replace(pointed, ',', '.');
   return parse_number(pointed);
+}
+
+// As in 1,234.5, 1.234.567 or 1 234,5, where the marks leave no doubt.
+std::optional<double> parse_grouped(std::string_view cell) {
+  constexpr std::size_t longest = 40;
+  static const std::regex grouped(
+      "[-+]?[1-9]\\d{0,2}([,.' ]|\xC2\xA0|\xE2\x80\xAF)\\d{3}(\\1\\d{3})*(?:(?!\\1)[,.](\\d+))?");
+  std::match_results<std::string_view::const_iterator> parts;
+  if (cell.size() > longest || !std::regex_match(cell.begin(), cell.end(), parts, grouped))
+    return std::nullopt;
+  std::string plain(cell.begin(), parts[3].matched ? parts[3].first : cell.end());
+  std::erase_if(plain, [](char c) { return c != '-' && (c < '0' || c > '9'); });
+  return parse_number(plain + "." + parts[3].str());
 }
 
 // Whether 1,234 or 1.234 could be a whole number with its thousands marked.
@@ -151,7 +167,10 @@ Table::Table(std::string text, std::string file) : text_(std::move(text)), file_
     const std::size_t line = scanner.line();
     const bool comment = scanner.read_row(cells, rows() == 0);
     if (cells.empty() || (comment && !header_is_comment)) continue;
-    const auto is_number = [&](const Cell& x) { return parse_with_comma(text_of(x)).has_value(); };
+    const auto is_number = [&](const Cell& x) {
+      return parse_with_comma(text_of(x)) || (!header_.empty() && cells.size() == header_.size() &&
+                                              &x == cells.data() && TimeStamp::parse(text_of(x)));
+    };
     const bool is_data =
         rows() > 0 ||
         (!comment && !header_.empty() && std::ranges::any_of(cells, is_number) &&
@@ -225,6 +244,7 @@ std::vector<double> Table::numbers(std::size_t column) const {
     const bool ambiguous = value ? decimal_commas_ && could_be_thousands(cell, '.')
                                  : commas_in_doubt && could_be_thousands(cell, ',');
     if (!value) value = parse_with_comma(cell);
+    if (!value) value = parse_grouped(cell);
     if (!value) throw reject(row, "is not a number. Correct it, or leave the cell empty");
     if (ambiguous) {
       throw reject(row,

@@ -24,7 +24,8 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
       row[j] = std::min({change, row[j] + 1, row[j - 1] + 1});
     }
   }
-  return row.back();
+  // Two letters that have changed places are one slip.
+  return row.back() == 2 && std::ranges::is_permutation(a, b) ? 1 : row.back();
 }
 
 }  // namespace

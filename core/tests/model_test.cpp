@@ -60,7 +60,7 @@ TEST(ModelFile, IsReadInItsOwnOrder) {
 
 TEST(ModelFile, MistakesNameTheLineAndTheRemedy) {
   EXPECT_THAT(mistake("c = 0.05", "c = .05"), mentions("m.toml:7:", "like 0.5"));
-  EXPECT_THAT(mistake("- drag", "- darg"), mentions("m.toml:4:", "'darg'", "Declare it"));
+  EXPECT_THAT(mistake("- drag", "- wind"), mentions("m.toml:4:", "'wind'", "Declare it"));
   EXPECT_THAT(mistake("c*speed", "c*sped"), mentions("m.toml:14:", "Did you mean 'speed'"));
   EXPECT_THAT(mistake("fit = true }", "fitt = true }"), mentions("m.toml:8:", "'fit'?"));
   EXPECT_THAT(mistake("[outputs]", "[output]"), mentions("m.toml:15:", "'outputs'?"));

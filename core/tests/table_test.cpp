@@ -48,6 +48,35 @@ TEST(Table, SeparatesExperimentsAndSetsTheirParameters) {
   EXPECT_THAT(data.ignored_columns, ElementsAre("spare"));
 }
 
+TEST(Table, ReadsThousandsWhereTheMarksLeaveNoDoubt) {
+  const Dataset data = read(
+      "t\tu\tx\n0\t1\t-1,234.5\n1\t1\t1.234,5\n2\t1\t1\xC2\xA0"
+      "234\n3\t1\t1,234,567");
+  EXPECT_THAT(data.experiments[0].measurements[0].values,
+              ElementsAre(-1234.5, 1234.5, 1234, 1234567));
+  EXPECT_THAT(mistake("t;u;x\n0;1;1,23.5"), mentions("not a number"));
+}
+
+TEST(Table, CountsTimeStampsFromEachExperimentsFirst) {
+  const Dataset data = read(
+      "EXPERIMENT,T,U (W),X "
+      "[K]\na,2024-03-31T03:00:00.5+02:00,1,2\na,2024-03-31T01:59:00+01:00,1,3\n"
+      "b,2025-01-01 00:00Z,1,4\n");
+  EXPECT_THAT(data.experiments[0].times, ElementsAre(0, 60.5));
+  EXPECT_THAT(data.experiments[1].times, ElementsAre(0));
+  EXPECT_THAT(read("date,u,x\n2024-02-28,1,2\n2024-03-01,1,2").experiments[0].times,
+              ElementsAre(0, 2));
+  EXPECT_THAT(mistake("t,u,x\n01/03/2024,1,2"), mentions("d.csv:2:", "2024-03-01"));
+  EXPECT_THAT(mistake("t,u,x\n2024-02-28,1,2\n2024-02-30,1,2"), mentions("d.csv:3:"));
+}
+
+TEST(Table, SuggestsAColumnThatNearlyMatches) {
+  const System system = scalar_model("gain*x", 0, "[parameters]\ngain = 1").system;
+  EXPECT_THAT(
+      read_experiments(Table("t,x,gian\n0,1,2", "d.csv"), system, system.default_case()).hints,
+      ElementsAre(testing::HasSubstr("gain=gian")));
+}
+
 TEST(Table, DoesNotReadAnUnknownInput) {
   const Dataset data = read("t,u,x\n0,secret,1\n", {.unknown_inputs = {0}});
   EXPECT_THAT(data.ignored_columns, ElementsAre("u"));

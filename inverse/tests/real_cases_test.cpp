@@ -28,6 +28,22 @@ INSTANTIATE_TEST_SUITE_P(Published, RealCase,
                                          "nist_boxbod", "nist_misra1a", "tclab", "theophylline"),
                          [](const auto& x) { return std::string(x.param); });
 
+TEST(RealFiles, WorkAsTheyWereLoggedOrPublished) {
+  ODEGRAFT_REAL_CASE(tclab, "tclab");
+  const auto rss = [](const std::filesystem::path& file, const TableOptions& options = {}) {
+    const Model model = load_model(file.parent_path() / "model.toml");
+    const Dataset data = read_experiments(Table(read_file(file), file), model.system,
+                                          model.system.default_case(), options);
+    return fit_model(model, data.experiments, {.starts = 1, .intervals = Intervals::linear}).rss;
+  };
+  EXPECT_EQ(rss(tclab / "as_logged.csv"), rss(tclab / "data.csv"));
+  EXPECT_LT(rss(tclab / "step_as_logged.csv"), 26);
+  const auto drug = tclab / "../theophylline";
+  EXPECT_EQ(
+      rss(drug / "as_published.csv", {.columns = {{"experiment", "Subject"}, {"conc", "DV"}}}),
+      rss(drug / "data.csv"));
+}
+
 TEST_P(RealCase, ReachesItsOptimum) {
   ODEGRAFT_REAL_CASE(folder, GetParam());
   const RealData real(folder);

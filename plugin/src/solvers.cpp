@@ -110,6 +110,7 @@ std::unique_ptr<Solver> make_solver(const System& system, const SolverSettings& 
   std::unique_ptr<Solver> solver = Registry::instance().find(name)(system, settings);
   if (!solver) throw InputError(fmt::format("The factory of the solver '{}' made none.", name));
   solver->set_threads(settings.threads);
+  solver->set_interruption(settings.interruption);
   return solver;
 }
 
@@ -123,7 +124,10 @@ SearchSolvers make_search_solvers(const System& system, const SolverSettings& se
     main.guard = false;
     made.surrogate = make_solver(system, main);
     if (!settings.guard) return {std::move(made.surrogate)};
-    main = {.atol = settings.atol, .max_steps = settings.max_steps, .threads = settings.threads};
+    main = {.atol = settings.atol,
+            .max_steps = settings.max_steps,
+            .threads = settings.threads,
+            .interruption = settings.interruption};
   }
   SolverSettings scout = main;
   scout.rtol = std::max(rough, main.rtol.value_or(0));

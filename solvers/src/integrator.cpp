@@ -45,6 +45,7 @@ void Integrator::integrate(const Problem& problem, Trajectory& result) {
     total_step_limit_ = std::numeric_limits<std::size_t>::max();
     if (!retry_.status.ok()) break;
     result.states = retry_.states;
+    result.steps = retry_.steps;
     result.state_sensitivities = retry_.state_sensitivities;
   }
   // Each round goes thirty decades deeper, so the range of doubles ends this.
@@ -58,6 +59,7 @@ void Integrator::integrate(const Problem& problem, Trajectory& result) {
 void Integrator::run(const Problem& problem, Trajectory& result) {
   problem_ = &problem;
   result_ = &result;
+  result.steps.clear();
   t_ = crossings_since_ = problem.t0;
   steps_since_row_ = crossings_ = 0;
   field_.start(problem);
@@ -120,7 +122,8 @@ bool Integrator::follow_stretch(double stop) {
     if (!take_step()) return false;
     const auto crossing = switches_.crossed(*stepper_, t_);
     crossed_ = crossing.has_value();
-    t_ = crossing.value_or(field_.absolute(stepper_->time()));
+    const double start = std::exchange(t_, crossing.value_or(field_.absolute(stepper_->time())));
+    if (!options_.step_samples.empty()) record_step(start);
     copy_values(stepper_->states().data(), field_.states(), y_.data());
     resolution_.watch(stepper_->time(), stepper_->states());
     if (!write_rows(true)) return false;
@@ -142,6 +145,14 @@ bool Integrator::take_step() {
          give_up(outcome, outcome == Outcome::not_finite
                               ? "A rate or a derivative of it is not finite"
                               : "The step size fell to zero, as when a solution blows up,");
+}
+
+void Integrator::record_step(double start) {
+  std::vector<double>& steps = result_->steps;
+  for (const double share : options_.step_samples) {
+    stepper_->interpolate(field_.relative(steps.emplace_back(std::lerp(start, t_, share))), row_);
+    steps.insert(steps.end(), row_.data(), row_.data() + field_.states());
+  }
 }
 
 // Gives up when, at their recent pace, the switches would use up the steps before the next row.

@@ -24,6 +24,7 @@ class Integrator {
   void pass_breakpoint();
   bool follow_stretch(double stop);
   bool take_step();
+  void record_step(double start);
   bool check_chatter();
   bool write_rows(bool from_stepper);
   bool give_up(Outcome outcome, std::string_view cause);

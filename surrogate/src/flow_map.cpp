@@ -1,5 +1,6 @@
 #include "flow_map.hpp"
 
+#include <odegraft/core/error.hpp>
 #include <odegraft/surrogate/surrogate.hpp>
 
 #include <fmt/format.h>
@@ -59,6 +60,13 @@ const DoubleMatrix& WindowBlock::expand(std::size_t row) {
   std::copy_n(reduced_[row], reduced_.stride(), reduced_row_[0]);
   apply(map_.basis, reduced_row_[0], change_[0]);
   return change_;
+}
+
+void Surrogate::check_made_for(const System& system) const {
+  if (map_->fingerprint == system.fingerprint()) return;
+  throw InputError(fmt::format(
+      "The surrogate was trained for other equations, those of '{}'. Train one for this system.",
+      map_->model));
 }
 
 const Domain& Surrogate::domain() const { return map_->domain; }

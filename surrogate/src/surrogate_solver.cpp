@@ -34,12 +34,7 @@ class SurrogateSolver final : public Solver {
         rtol_(rtol),
         rejections_(std::move(rejections)),
         block_(map_) {
-    if (map_.fingerprint != system().fingerprint()) {
-      throw InputError(
-          fmt::format("The surrogate was trained for other equations, those of '{}'. "
-                      "Train one for this system.",
-                      map_.model));
-    }
+    surrogate_.check_made_for(system());
     if (classical_) guard_.emplace(map_, system());
   }
 

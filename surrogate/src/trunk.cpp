@@ -6,9 +6,6 @@
 namespace odegraft {
 namespace {
 
-// The network's input spans a few units of tanh's argument.
-constexpr float input_span = 6;
-
 // Calls visit(k, P_k(tau), the integral of P_k from 0 to tau), by Bonnet's recurrence.
 template <class Visit>
 void visit_legendre(double tau, std::size_t count, const Visit& visit) {
@@ -85,12 +82,12 @@ void Trunk::evaluate(std::span<const double> times, Matrix& values, Matrix* slop
 void TrunkPass::forward(std::span<const double> taus, std::size_t first, Matrix& values,
                         Matrix* slopes) {
   for (std::size_t i = 0; i < taus.size(); ++i) {
-    pass_.inputs()[i] = input_span * static_cast<float>(taus[i] - 0.5);
+    pass_.inputs()[i] = trunk_input_span * static_cast<float>(taus[i] - 0.5);
   }
   pass_.forward();
   if (slopes != nullptr) {
     alignas(64) std::array<float, lanes> direction{};
-    direction.fill(input_span);
+    direction.fill(trunk_input_span);
     pass_.tangent(direction.data(), block_[0]);
   }
   for (std::size_t i = 0; i < taus.size(); ++i) {

@@ -35,6 +35,9 @@ struct Trunk {
   void evaluate(std::span<const double> times, Matrix& values, Matrix* slopes = nullptr) const;
 };
 
+/// A learned trunk reads this times tau - 1/2: a few units of tanh's argument.
+inline constexpr float trunk_input_span = 6;
+
 /// A learned trunk's values at up to `lanes` points, with the activations kept for their gradient.
 class TrunkPass {
  public:

@@ -9,12 +9,13 @@ namespace {
 // Each tolerance is tried on one case and then on a sample, so that a hopeless backend costs
 // little. Those are too few to fill the threads and the lanes, hence the wide margins.
 std::optional<Rival> loosest_at_error(const Trial& trial, const Backend& backend, double error,
-                                      double seconds_to_beat) {
+                                      double seconds_to_beat, double loosest_rtol) {
   constexpr int most_half_decades = 24;
-  const Trial one = trial.first(1);
-  const Trial sample = trial.first(128);
+  const Trial one = trial.first(1, &trial.processes());
+  const Trial sample = trial.first(128, &trial.processes());
   for (int half_decades = 2; half_decades <= most_half_decades; ++half_decades) {
     const double rtol = std::pow(10, -half_decades / 2.0);
+    if (rtol > 1.1 * loosest_rtol) continue;
     const std::unique_ptr<Solver> solver = backend(rtol);
     const double threads =
         trial.processes().sum(static_cast<double>(thread_count(solver->threads())));
@@ -52,9 +53,14 @@ std::optional<Rival> fastest_at_error(const Trial& trial, std::span<const Backen
                                       double error) {
   std::optional<Rival> best;
   for (const Backend& backend : backends) {
-    const double to_beat = best ? best->score.seconds_per_solve : infinity;
-    auto rival = loosest_at_error(trial, backend, error, to_beat);
-    if (rival && rival->score.seconds_per_solve < to_beat) best = std::move(rival);
+    // A very loose tolerance can be the slower one, since more of its solves are repeated.
+    for (const double loosest_rtol : {1e-5, 1e-1}) {
+      const double to_beat = best ? best->score.seconds_per_solve : infinity;
+      auto rival = loosest_at_error(trial, backend, error, to_beat, loosest_rtol);
+      const bool needs_tight = rival && rival->rtol < loosest_rtol / 2;
+      if (rival && rival->score.seconds_per_solve < to_beat) best = std::move(rival);
+      if (needs_tight) break;
+    }
   }
   return best;
 }

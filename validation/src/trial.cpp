@@ -115,8 +115,9 @@ std::vector<Trajectory> Trial::solve(Solver& tested) const {
   return results;
 }
 
-Trial Trial::first(std::size_t count) const {
+Trial Trial::first(std::size_t count, const Processes* processes) const {
   Trial shorter = *this;
+  shorter.processes_ = processes;
   shorter.cases_.resize(std::min(count, cases_.size()));
   shorter.answers_.resize(shorter.cases_.size());
   return shorter;
@@ -133,6 +134,7 @@ Score Trial::score(Solver& tested) const {
   for (std::size_t c = 0; c < results.size(); ++c) {
     const Trajectory& result = results[c];
     score.work += result.work;
+    score.errors.push_back(relative_error(result, answers_[c], sizes_));
     if (!result.status.ok() && score.failures++ == 0) score.failure = result.status.message;
     for (std::size_t i = 0; i < sizes_.size(); ++i) {
       score.state_errors[i] +=

@@ -170,6 +170,7 @@ bool Plant::step(Path& path, Index node) {
                         seed_.size() / n_,
                         seed_};
   reset(result_, problem);
+  solver_.check_interruption();
   solver_.integrate({&problem, 1}, {&result_, 1});
   path.work += result_.work.steps;
   if (path.work > path.most_work)

@@ -11,6 +11,12 @@ class InputError : public std::invalid_argument {
   using std::invalid_argument::invalid_argument;
 };
 
+/// The flag that was given to Solver::set_interruption() has been raised.
+class Interrupted : public std::runtime_error {
+ public:
+  Interrupted() : std::runtime_error("The work was interrupted.") {}
+};
+
 /// A file could not be written. Whatever stood under its name is untouched.
 class OutputError : public std::runtime_error {
  public:

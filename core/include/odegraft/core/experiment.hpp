@@ -48,6 +48,8 @@ struct Dataset {
   std::vector<Experiment> experiments;  ///< In the order of their first rows.
   std::vector<std::string> used_columns;
   std::vector<std::string> ignored_columns;
+  /// About ignored columns that nearly match a name, and about how time stamps were read.
+  std::vector<std::string> hints;
 };
 
 /// Matches a table's columns to a system by name. Each experiment's conditions are `base` with

@@ -53,6 +53,17 @@ struct AdvanceSummary {
   std::size_t first_failed = 0;  ///< The lowest point that failed,
   Status status;                 ///< and why. Success only if every point succeeded.
   Work work;
+
+  /// Takes in the summary of other points.
+  AdvanceSummary& operator+=(const AdvanceSummary& part) {
+    if (part.failed > 0 && (failed == 0 || part.first_failed < first_failed)) {
+      first_failed = part.first_failed;
+      status = part.status;
+    }
+    failed += part.failed;
+    work += part.work;
+    return *this;
+  }
 };
 
 }  // namespace odegraft

@@ -3,6 +3,7 @@
 #include <odegraft/core/points.hpp>
 #include <odegraft/core/system.hpp>
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -69,6 +70,11 @@ class Solver {
   void set_threads(std::size_t threads) { threads_ = threads; }
   [[nodiscard]] std::size_t threads() const { return threads_; }
 
+  /// Once the flag is true, the next solve throws Interrupted, in this solver and its clones. That
+  /// ends any long operation on them. The flag must outlive them.
+  void set_interruption(const std::atomic<bool>* flag) { interruption_ = flag; }
+  void check_interruption() const;
+
   /// One trajectory at `times`, which must not decrease or precede the case's t0.
   Trajectory solve(const Case& problem, std::span<const double> times,
                    const Sensitivities& wanted = {});
@@ -106,6 +112,7 @@ class Solver {
 
   System system_;
   std::size_t threads_ = 0;
+  const std::atomic<bool>* interruption_ = nullptr;
   std::unique_ptr<Session> session_;
   std::vector<std::unique_ptr<Solver>> helpers_;  // Clones for the other threads.
 };

@@ -59,6 +59,8 @@ struct Trajectory {
   std::vector<double> outputs;               ///< [row][output]
   std::vector<double> state_sensitivities;   ///< [row][state][column]
   std::vector<double> output_sensitivities;  ///< [row][output][column]
+  /// [step][sample][the time, then the states], if the solver was asked to record its steps.
+  std::vector<double> steps;
 
   /// Observable `i` at `row`: the states come first, then the outputs.
   [[nodiscard]] double value(std::size_t row, std::size_t i) const {

@@ -30,7 +30,8 @@ struct SolverSettings {
   std::optional<double> longest_gap;
   std::optional<double> fixed_step;
 
-  std::size_t threads = 0;  ///< For batches; 0 is one per core.
+  std::size_t threads = 0;                          ///< For batches; 0 is one per core.
+  const std::atomic<bool>* interruption = nullptr;  ///< See Solver::set_interruption().
 };
 
 /// The library's own, and then those that were registered.

@@ -52,6 +52,10 @@ struct ClassicalOptions {
 
   /// For BDF. Left automatic, it follows from the Jacobian's size and sparsity.
   LinearSolver linear_solver = LinearSolver::automatic;
+
+  /// Shares of a step, from 0 to 1. A single solve records the solution at these places in each of
+  /// its steps, in Trajectory::steps.
+  std::vector<double> step_samples;
 };
 
 std::unique_ptr<Solver> make_classical_solver(System system, const ClassicalOptions& options = {});

@@ -24,6 +24,12 @@ class Surrogate {
   /// One self-contained safetensors file, written whole or not at all.
   void save(const std::filesystem::path& path) const;
 
+  /// The bare network as the bytes of an ONNX file, for other runtimes. The guard is not in it.
+  [[nodiscard]] std::string to_onnx(const System& system) const;
+
+  /// Throws InputError if it was trained for other equations.
+  void check_made_for(const System& system) const;
+
   [[nodiscard]] const Domain& domain() const;
   /// Over one window, against the classical solver, on cases held out of training.
   [[nodiscard]] const Accuracy& accuracy() const;

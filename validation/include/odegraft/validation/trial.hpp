@@ -23,7 +23,8 @@ struct TrialOptions {
 /// How a solver did in a Trial.
 struct Score {
   std::string solver;
-  Accuracy accuracy;  ///< A case that it failed counts as an infinite error.
+  Accuracy accuracy;           ///< A case that it failed counts as an infinite error.
+  std::vector<double> errors;  ///< Each case's.
   /// For each state alone, the mean relative L2 error over the cases.
   std::vector<double> state_errors;
   /// For each window, the mean error at its end, relative to the states' typical sizes.
@@ -46,11 +47,15 @@ class Trial {
 
   [[nodiscard]] Score score(Solver& tested) const;
   [[nodiscard]] std::vector<Trajectory> solve(Solver& tested) const;
-  /// The same trial with only its first `count` cases.
-  [[nodiscard]] Trial first(std::size_t count) const;
+  /// The same trial with only its first `count` cases, which these processes share.
+  [[nodiscard]] Trial first(std::size_t count, const Processes* processes) const;
 
   [[nodiscard]] const std::vector<Case>& cases() const { return cases_; }
   [[nodiscard]] const std::vector<Trajectory>& answers() const { return answers_; }
+  /// The answers' times, from each case's start.
+  [[nodiscard]] const std::vector<double>& offsets() const { return offsets_; }
+  /// Each state's typical size.
+  [[nodiscard]] const std::vector<double>& sizes() const { return sizes_; }
   [[nodiscard]] const Processes& processes() const { return *processes_; }
   [[nodiscard]] std::size_t left_out() const { return left_out_; }
   [[nodiscard]] double reference_seconds_per_solve() const { return reference_seconds_; }

@@ -8,12 +8,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdio>
 
-namespace odegraft::cli {
+namespace odegraft::commands {
 namespace {
-
-bool silent = false;
 
 std::string_view trimmed(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
@@ -44,32 +41,30 @@ Domain domain_of(std::span<const Experiment> runs) {
   return domain;
 }
 
-// Only a fitted model may take the place of the file that it came from.
-void check_output(const Arguments& arguments, const std::string& output) {
-  if (output.empty()) return;
-  check_writable(output);
-  const std::string model =
-      arguments.command == fit && &output == &arguments.output ? "" : arguments.model;
-  for (const std::string& input :
-       {model, arguments.table, arguments.surrogate, arguments.held_out, arguments.direct}) {
-    if (std::error_code missing; std::filesystem::equivalent(input, output, missing)) {
-      throw InputError(
-          fmt::format("{}: Writing here would destroy an input. Name another file.", input));
-    }
-  }
-}
-
 }  // namespace
 
-Job::Job(const Arguments& given)
-    : arguments(given),
-      model(load_model(given.model)),
+Result perform(const Arguments& arguments) {
+  const auto job = std::make_shared<const Job>(arguments);
+  Result result = arguments.command(job);
+  result.title = fmt::format("odegraft {}: {}", arguments.name, job->model.system.signature().name);
+  return result;
+}
+
+std::string Job::read(const std::string& name) const {
+  const auto given = arguments.texts.find(name);
+  return given != arguments.texts.end() ? given->second : read_file(name);
+}
+
+Surrogate Job::surrogate(const std::string& name) const {
+  const auto given = arguments.surrogates.find(name);
+  return given != arguments.surrogates.end() ? given->second : Surrogate::load(name, model.system);
+}
+
+Job::Job(Arguments given)
+    : arguments(std::move(given)),
+      model(parse_model(read(arguments.model), arguments.model)),
       base(model.system.default_case()),
-      solver(given.solver) {
-  check_output(arguments, arguments.output);
-  check_output(arguments, arguments.rejected);
-  check_output(arguments, arguments.draws);
-  check_output(arguments, arguments.sweep);
+      solver(arguments.solver) {
   if (!arguments.rejected.empty()) {
     if (arguments.surrogate.empty() || !solver.guard) {
       throw InputError("--rejected needs a guarded --surrogate.");
@@ -82,7 +77,7 @@ Job::Job(const Arguments& given)
     throw InputError(fmt::format(
         "--surrogate implies --solver deeponet, not {}. Drop one of the two.", solver.name));
   }
-  solver.surrogate = Surrogate::load(arguments.surrogate, model.system);
+  solver.surrogate = surrogate(arguments.surrogate);
 }
 
 void Job::apply_setting(const std::string& setting) {
@@ -117,10 +112,11 @@ std::vector<Experiment> Job::experiments(TableOptions options, const std::string
       const auto [at, added] = options.columns.insert(name_and_value("--column", column));
       if (!added) throw InputError(fmt::format("--column maps '{}' twice. Drop one.", at->first));
     }
-    data = read_experiments(Table::load(table), model.system, base, options);
-    note(fmt::format(
+    data = read_experiments(Table(read(table), table), model.system, base, options);
+    arguments.note(fmt::format(
         "Read {} from {}{}.", listing(data.used_columns), table,
         data.ignored_columns.empty() ? "" : "; ignored " + listing(data.ignored_columns)));
+    for (const std::string& hint : data.hints) arguments.note(hint);
   }
   Calibration own_values = model.calibration.value_or(Calibration{});
   std::erase_if(own_values.quantities,
@@ -171,45 +167,19 @@ Domain Job::domain(std::span<const Experiment> runs) const {
   return domain;
 }
 
-void Job::warn_of_terms(std::span<const Experiment> experiments) const {
+void Job::warn_of_terms(std::span<const Experiment> experiments, Result& result) const {
   const System& system = model.system;
   if (system.signature().terms.empty()) return;
   for (const LearnedTerm& term : system.signature().terms) {
     const std::vector<double> first = term.first_weights();
     if (std::equal(first.begin(), first.end(), &base.parameters[term.first_weight]))
-      note(fmt::format("warning: '{}' has not been fitted, so it is {}.", term.name,
-                       term.prior ? "its prior" : "zero"));
+      result.warnings.push_back(fmt::format("'{}' has not been fitted, so it is {}.", term.name,
+                                            term.prior ? "its prior" : "zero"));
   }
   TermWatch watch(system);
   const auto rough = make_solver(system, {.rtol = 1e-6});
   for (const Experiment& x : experiments) watch.observe(*rough, x);
-  warn(watch.warnings());
-}
-
-void Job::write(const std::string& path, std::string_view bytes) const {
-  if (writes()) write_file(path, bytes);
-}
-
-void Job::deliver(std::string_view result) const {
-  arguments.output.empty() ? print(result) : write(arguments.output, result);
-}
-
-void silence() { silent = true; }
-
-void print(std::string_view text) {
-  if (silent) return;
-  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
-    throw OutputError(
-        "Standard output cannot be written: " + std::generic_category().message(errno) + ".");
-  }
-}
-
-void note(std::string_view text, std::string_view end) {
-  if (!silent) fmt::print(stderr, "{}{}", text, end);
-}
-
-void warn(std::span<const std::string> warnings) {
-  for (const std::string& warning : warnings) note("warning: " + warning);
+  std::ranges::move(watch.warnings(), std::back_inserter(result.warnings));
 }
 
 double number_in(std::string_view option, std::string_view text) {
@@ -229,19 +199,4 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
   return parts;
 }
 
-std::string ResultTable::csv() const {
-  CsvWriter writer;
-  if (named()) writer.cell("experiment");
-  for (const std::string& name : header) writer.cell(name);
-  writer.end_row();
-  for (const auto& [experiment, values] : parts) {
-    for (std::size_t first = 0; first < values.size(); first += header.size()) {
-      if (named()) writer.cell(experiment);
-      for (const double value : std::span(values).subspan(first, header.size())) writer.cell(value);
-      writer.end_row();
-    }
-  }
-  return writer.text();
-}
-
-}  // namespace odegraft::cli
+}  // namespace odegraft::commands

@@ -2,13 +2,13 @@
 
 #include <nlohmann/json.hpp>
 
-namespace odegraft::cli {
+namespace odegraft::commands {
 namespace {
 
 using Json = nlohmann::ordered_json;
 
-std::string text_of(const Json& json) {
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+std::string text_of(const Json& json, int indent = 2) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
 Json or_null(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
@@ -47,6 +47,26 @@ std::string to_json(const ResultTable& table) {
     }
   }
   return text_of(columns);
+}
+
+std::string to_json(const Charts& charts) {
+  constexpr std::array styles{"line", "dashes", "points", "marked_line", "band"};
+  const auto axis = [](const Chart::Axis& x) { return Json{{"label", x.label}, {"log", x.log}}; };
+  Json all = Json::array();
+  for (const Chart& chart : charts) {
+    Json series = Json::array();
+    for (const Chart::Series& x : chart.series) {
+      series.push_back({{"label", x.label},
+                        {"style", styles.at(static_cast<std::size_t>(x.style))},
+                        {"colour", x.colour},
+                        {"x", x.x},
+                        {"y", x.y},
+                        {"upper", x.upper}});
+    }
+    all.push_back(
+        {{"title", chart.title}, {"x", axis(chart.x)}, {"y", axis(chart.y)}, {"series", series}});
+  }
+  return text_of(all, -1);
 }
 
 std::string to_json(const TrainSummary& summary) {
@@ -125,4 +145,4 @@ std::string to_json(const FitSummary& summary, const std::optional<HeldOutScore>
   return text_of(json);
 }
 
-}  // namespace odegraft::cli
+}  // namespace odegraft::commands

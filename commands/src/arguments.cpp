@@ -2,9 +2,10 @@
 
 #include <odegraft/core/text.hpp>
 
+#include <fmt/format.h>
 #include <CLI/CLI.hpp>
 
-namespace odegraft::cli {
+namespace odegraft::commands {
 namespace {
 
 // CLI11 would read -1 into an unsigned option as a huge number.
@@ -29,17 +30,18 @@ const CLI::Validator filled(
 // One subcommand, and the options that several share.
 class Command {
  public:
-  Command(CLI::App& app, Arguments& arguments, const std::string& name, const std::string& summary,
-          const std::string& example, Exit (*run)(const Arguments&))
-      : app_(*app.add_subcommand(name, summary)), arguments_(arguments) {
-    app_.callback([&arguments, run] { arguments.command = run; });
-    app_.footer("Example:\n  odegraft " + name + " " + example);
+  Command(CLI::App& app, Arguments& arguments) : app_(app), arguments_(arguments) {
     text("MODEL", arguments.model, "", "The model file (TOML)")->required();
   }
 
-  CLI::Option* text(const std::string& name, std::string& value, const std::string& kind,
+  template <class Text>
+  CLI::Option* text(const std::string& name, Text& value, const std::string& kind,
                     const std::string& help) {
-    return app_.add_option(name, value, help)->type_name(kind)->check(filled);
+    return app_
+        .add_option_function<std::string>(
+            name, [&value](const std::string& x) { value = x; }, help)
+        ->type_name(kind)
+        ->check(filled);
   }
 
   template <class T>
@@ -98,6 +100,7 @@ class Command {
     count("--seed", arguments_.seed, "The seed of all random choices (default 0)");
     count("--threads", arguments_.solver.threads, "Threads to use; by default, one per core");
     app_.add_flag("--json", arguments_.json, "Print the result as JSON");
+    text("--report", arguments_.report, "FILE", "Write an HTML page with the verdict and pictures");
   }
 
   CLI::Option* repeated(const std::string& name, std::vector<std::string>& values,
@@ -112,9 +115,7 @@ class Command {
   Arguments& arguments_;
 };
 
-void add_solve(CLI::App& app, Arguments& x) {
-  Command command(app, x, "solve", "Solve a model, and print its states and outputs as CSV",
-                  "pendulum.toml --times 0:0.1:10 --input torque.csv --set k=2", solve);
+void add_solve(Command& command, Arguments& x) {
   command.text("--times", x.times, "TIMES",
                "START:STEP:END, or T1,T2,...; by default, the input table's");
   command.text("--input", x.table, "TABLE", "A CSV file with t and the model's inputs");
@@ -129,10 +130,7 @@ void add_solve(CLI::App& app, Arguments& x) {
   command.common();
 }
 
-void add_train(CLI::App& app, Arguments& x) {
-  Command command(app, x, "train",
-                  "Train a DeepONet on the domain in the model's [surrogate] table",
-                  "pendulum.toml -o pendulum.safetensors --physics-only --seconds 10", train);
+void add_train(Command& command, Arguments& x) {
   TrainOptions& options = x.train;
   command.text("-o,--output", x.output, "FILE", "The safetensors file to write")->required();
   command.number("--seconds", options.seconds,
@@ -169,10 +167,7 @@ void add_train(CLI::App& app, Arguments& x) {
   command.common();
 }
 
-void add_validate(CLI::App& app, Arguments& x) {
-  Command command(
-      app, x, "validate", "Measure a solver's or a surrogate's error and speed on fresh cases",
-      "pendulum.toml --surrogate pendulum.safetensors --windows 10 --max-error 1e-3", validate);
+void add_validate(Command& command, Arguments& x) {
   command.count("--cases", x.trial.cases, "How many cases to draw (default 1000)");
   command.text("--data", x.table, "TABLE", "Take the cases from these runs instead");
   command.columns();
@@ -188,9 +183,7 @@ void add_validate(CLI::App& app, Arguments& x) {
 
 const std::string without_polish = "Use the surrogate alone, with no classical polish";
 
-void add_fit(CLI::App& app, Arguments& x) {
-  Command command(app, x, "fit", "Estimate the parameters marked fit = true from measurements",
-                  "heater.toml measured.csv -o fitted.toml", fit);
+void add_fit(Command& command, Arguments& x) {
   command.text("TABLE", x.table, "", "A CSV file with t, the inputs and the measurements")
       ->required();
   command.columns();
@@ -204,7 +197,7 @@ void add_fit(CLI::App& app, Arguments& x) {
                             {{"profile", Intervals::profile}, {"linear", Intervals::linear}},
                             "How to find the 95% intervals (default profile)");
   command.count("--samples", x.fit.samples, "Sample the posterior, to this many effective samples");
-  command.text("--draws", x.draws, "FILE",
+  command.text("--draws", x.extra, "FILE",
                "Write the posterior's draws here, or a joint fit's history, as CSV");
   command.text("--direct", x.direct, "TABLE",
                "Direct measurements of learned terms, if they are not in the first table");
@@ -217,10 +210,7 @@ void add_fit(CLI::App& app, Arguments& x) {
   command.common();
 }
 
-void add_invert(CLI::App& app, Arguments& x) {
-  Command command(app, x, "invert",
-                  "Recover an input from measurements, and print it with a 95% band as CSV",
-                  "fitted.toml measured.csv --unknown power --bounds 0,100", invert);
+void add_invert(Command& command, Arguments& x) {
   command.text("TABLE", x.table, "", "A CSV file with t, the other inputs and the measurements")
       ->required();
   command.repeated("--unknown", x.unknown, "INPUT", "An input to recover")->required();
@@ -243,7 +233,7 @@ void add_invert(CLI::App& app, Arguments& x) {
                  "The process's. By default the data choose");
   command.number("--strength", x.invert.strength,
                  "The penalty's weight. By default the data choose");
-  command.text("--sweep", x.sweep, "FILE", "Write the answers for other strengths here, as CSV");
+  command.text("--sweep", x.extra, "FILE", "Write the answers for other strengths here, as CSV");
   command.choice<InvertMethod>("--method", x.invert.method,
                                {{"lm", InvertMethod::levenberg_marquardt},
                                 {"lbfgs", InvertMethod::lbfgs},
@@ -254,19 +244,48 @@ void add_invert(CLI::App& app, Arguments& x) {
   command.common();
 }
 
-void add_tabulate(CLI::App& app, Arguments& x) {
-  Command command(app, x, "tabulate",
-                  "Print a learned term over its ranges as CSV, beside its prior",
-                  "fitted.toml force", tabulate);
+void add_tabulate(Command& command, Arguments& x) {
   command.text("TERM", x.term, "", "Its name, if the model has several");
   command.count("--points", x.points, "How many values each argument takes");
   command.text("-o,--output", x.output, "FILE", "Write the result here, whole or not at all");
   command.common();
 }
 
+void add_export(Command& command, Arguments& x) {
+  command.text("--surrogate", x.surrogate, "FILE", "The trained surrogate")->required();
+  command.text("-o,--output", x.output, "FILE", "The ONNX file to write")->required();
+}
+
+struct Subcommand {
+  const char* name;
+  const char* summary;
+  const char* example;
+  Result (*run)(const JobPointer&);
+  void (*add_options)(Command&, Arguments&);
+};
+
+constexpr std::array subcommands{
+    Subcommand{"solve", "Solve a model, and print its states and outputs as CSV",
+               "pendulum.toml --times 0:0.1:10 --input torque.csv --set k=2", solve, add_solve},
+    Subcommand{"train", "Train a DeepONet on the domain in the model's [surrogate] table",
+               "pendulum.toml -o pendulum.safetensors --physics-only --seconds 10", train,
+               add_train},
+    Subcommand{"validate", "Measure a solver's or a surrogate's error and speed on fresh cases",
+               "pendulum.toml --surrogate pendulum.safetensors --windows 10 --max-error 1e-3",
+               validate, add_validate},
+    Subcommand{"fit", "Estimate the parameters marked fit = true from measurements",
+               "heater.toml measured.csv -o fitted.toml", fit, add_fit},
+    Subcommand{"invert", "Recover an input from measurements, and print it with a 95% band as CSV",
+               "fitted.toml measured.csv --unknown power --bounds 0,100", invert, add_invert},
+    Subcommand{"tabulate", "Print a learned term over its ranges as CSV, beside its prior",
+               "fitted.toml force", tabulate, add_tabulate},
+    Subcommand{"export", "Write a surrogate's bare network as ONNX, for other runtimes",
+               "pendulum.toml --surrogate pendulum.safetensors -o pendulum.onnx", export_onnx,
+               add_export}};
+
 }  // namespace
 
-std::variant<Arguments, Exit> parse_arguments(int count, const char* const* words,
+std::variant<Arguments, Help> parse_arguments(std::vector<std::string> words,
                                               const Processes& processes) {
   CLI::App app("Solves ODEs with classical and neural solvers, and calibrates them to data.",
                "odegraft");
@@ -276,18 +295,28 @@ std::variant<Arguments, Exit> parse_arguments(int count, const char* const* word
       "Results go to standard output, and all else to standard error.\n"
       "Exit status: 0 done, 1 numerical failure, 2 bad input.");
   Arguments arguments;
-  for (const auto add : {add_solve, add_train, add_validate, add_fit, add_invert, add_tabulate}) {
-    add(app, arguments);
+  // Setting up options takes longer than a small solve, so only the chosen command gets its own.
+  const auto* chosen = std::ranges::find(subcommands, words.empty() ? "" : words[0],
+                                         [](const Subcommand& x) { return std::string(x.name); });
+  for (const Subcommand& x : subcommands) {
+    if (chosen != subcommands.end() && &x != chosen) continue;
+    CLI::App& own = *app.add_subcommand(x.name, x.summary);
+    if (&x != chosen) continue;
+    own.footer(fmt::format("Example:\n  odegraft {} {}", x.name, x.example));
+    arguments.name = x.name;
+    arguments.command = x.run;
+    Command command(own, arguments);
+    x.add_options(command, arguments);
   }
   try {
-    app.parse(count, words);
+    std::ranges::reverse(words);  // As CLI11 takes them.
+    app.parse(words);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? Exit::done : Exit::bad_input;
+    std::ostringstream text;
+    const int status = app.exit(error, text, text);
+    return Help{text.str(), status == 0 ? Exit::done : Exit::bad_input};
   }
-  if (arguments.command == nullptr) {
-    std::cerr << app.help();
-    return Exit::bad_input;
-  }
+  if (arguments.command == nullptr) return Help{app.help(), Exit::bad_input};
   arguments.train.seed = arguments.trial.seed = arguments.fit.seed = arguments.joint_options.seed =
       arguments.seed;
   arguments.fit.processes = arguments.processes = arguments.train.processes =
@@ -295,4 +324,4 @@ std::variant<Arguments, Exit> parse_arguments(int count, const char* const* word
   return arguments;
 }
 
-}  // namespace odegraft::cli
+}  // namespace odegraft::commands

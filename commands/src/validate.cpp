@@ -7,7 +7,7 @@
 
 #include "json.hpp"
 
-namespace odegraft::cli {
+namespace odegraft::commands {
 namespace {
 
 constexpr double reference_rtol = 1e-11;
@@ -48,7 +48,8 @@ std::vector<Backend> classical_backends(const Job& job) {
       return make_solver(job.model.system, {.name = std::string(name_of(method)),
                                             .rtol = rtol,
                                             .max_steps = most_steps,
-                                            .threads = job.solver.threads});
+                                            .threads = job.solver.threads,
+                                            .interruption = job.solver.interruption});
     });
   }
   return backends;
@@ -100,18 +101,23 @@ std::string row(const std::string& name, const Score& score) {
 
 std::string verdict(const Validation& x) {
   constexpr double worthwhile = 1.5;
-  if (!x.rival) return "";
+  if (x.tested.failures > 0)
+    return fmt::format("{} of {} cases failed.", x.tested.failures, x.cases);
+  if (!x.rival) {
+    return fmt::format("Over {} cases the mean relative error is {:.2g}, and the worst is {:.2g}.",
+                       x.cases, x.tested.accuracy.mean, x.tested.accuracy.worst);
+  }
   const std::string& rival = x.rival->score.solver;
   if (x.speedup() < worthwhile) {
     return fmt::format(
         "The surrogate is not worth using here: at equal error it has {:.2g} times the speed of "
-        "{}.\n\n",
+        "{}.",
         x.speedup(), rival);
   }
   return fmt::format(
       "At equal error the surrogate is {:.3g} times as fast as the fastest classical solver, {}.\n"
-      "About {:.2g} solves repay its training.\n\n",
-      x.speedup(), rival, *x.solves_to_repay);
+      "About {:.0f} solves repay its training.",
+      x.speedup(), rival, *parse_number(fmt::format("{:.2g}", *x.solves_to_repay)));
 }
 
 std::string details(const Validation& x, const System& system) {
@@ -139,11 +145,10 @@ std::string details(const Validation& x, const System& system) {
 }
 
 std::string report(const Validation& x, const System& system) {
-  std::string text = verdict(x);
-  text += fmt::format("{:<30}{:>10}{:>10}{:>10}{:>10}{:>10}{:>12}\n",
-                      fmt::format("Relative L2, {} cases", x.cases), "mean", "median", "99%",
-                      "worst", "RMSE", "per solve");
-  text += row(x.tested.solver + (x.guard ? ", guarded" : ""), x.tested);
+  std::string text = fmt::format("{:<30}{:>10}{:>10}{:>10}{:>10}{:>10}{:>12}\n",
+                                 fmt::format("Relative L2, {} cases", x.cases), "mean", "median",
+                                 "99%", "worst", "RMSE", "per solve");
+  text += row(x.tested_label(), x.tested);
   if (x.unguarded) text += row(x.unguarded->solver + ", unguarded", *x.unguarded);
   if (x.rival) {
     text +=
@@ -152,42 +157,49 @@ std::string report(const Validation& x, const System& system) {
   text += fmt::format("{:<80}{:>12}\n\n",
                       fmt::format("{}, rtol {:.0e}: the reference", x.reference, reference_rtol),
                       duration(x.reference_seconds));
-  return text + details(x, system);
+  text += details(x, system);
+  text.pop_back();
+  return text;
 }
 
 }  // namespace
 
-Exit validate(const Arguments& arguments) {
-  const Job job(arguments);
-  const System& system = job.model.system;
-  const std::vector<Experiment> runs = job.runs();
-  const Domain domain = job.domain(runs);
-  const auto tested = make_solver(system, job.solver);
-  const auto reference = make_solver(
-      system, {.name = arguments.reference, .rtol = reference_rtol, .threads = job.solver.threads});
-  const Trial trial = make_trial(*reference, domain, runs, arguments.trial);
-  if (trial.left_out() > 0) {
-    note(fmt::format("warning: {} cases that the reference cannot solve are left out.",
-                     trial.left_out()));
-  }
+Result validate(const JobPointer& job) {
+  const Arguments& arguments = job->arguments;
+  const System& system = job->model.system;
+  const std::vector<Experiment> runs = job->runs();
+  const Domain domain = job->domain(runs);
+  const std::shared_ptr<Solver> tested = make_solver(system, job->solver);
+  const auto reference = make_solver(system, {.name = arguments.reference,
+                                              .rtol = reference_rtol,
+                                              .threads = job->solver.threads,
+                                              .interruption = job->solver.interruption});
+  Trial trial = make_trial(*reference, domain, runs, arguments.trial);
 
-  Validation result{trial.cases().size(), reference->name(), trial.reference_seconds_per_solve(),
-                    trial.score(*tested)};
-  const Accuracy& accuracy = result.tested.accuracy;
-  result.worst_case =
+  Validation found{trial.cases().size(), reference->name(), trial.reference_seconds_per_solve(),
+                   trial.score(*tested)};
+  const Accuracy& accuracy = found.tested.accuracy;
+  found.worst_case =
       describe_case(system, domain, trial.cases()[accuracy.worst_case], accuracy.worst_case);
-  if (job.solver.surrogate) assess_surrogate(job, trial, *reference, *tested, result);
-  print(arguments.json ? to_json(result, system) : report(result, system));
+  if (job->solver.surrogate) assess_surrogate(*job, trial, *reference, *tested, found);
 
-  if (result.tested.failures > 0) {
-    note(fmt::format("error: {} cases failed. {}", result.tested.failures, result.tested.failure));
+  Result result{
+      .verdict = verdict(found), .summary = report(found, system), .json = to_json(found, system)};
+  if (trial.left_out() > 0)
+    result.warnings.push_back(
+        fmt::format("{} cases that the reference cannot solve are left out.", trial.left_out()));
+  if (found.tested.failures > 0) {
+    result.errors.push_back(
+        fmt::format("{} cases failed. {}", found.tested.failures, found.tested.failure));
   } else if (accuracy.mean > arguments.max_error.value_or(infinity)) {
-    note(fmt::format("error: The mean error, {:.2g}, is above {}.", accuracy.mean,
-                     *arguments.max_error));
-  } else {
-    return Exit::done;
+    result.errors.push_back(
+        fmt::format("The mean error, {:.2g}, is above {}.", accuracy.mean, *arguments.max_error));
   }
-  return Exit::numerical_failure;
+  if (!result.errors.empty()) result.status = Exit::numerical_failure;
+  result.charts = [job, found, tested, trial = std::move(trial)](const Result&) {
+    return validation_charts(found, trial, *tested, classical_backends(*job));
+  };
+  return result;
 }
 
-}  // namespace odegraft::cli
+}  // namespace odegraft::commands

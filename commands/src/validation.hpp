@@ -5,7 +5,9 @@
 #include <optional>
 #include <string>
 
-namespace odegraft::cli {
+#include "chart.hpp"
+
+namespace odegraft::commands {
 
 /// What `validate` found. The optional parts are for a surrogate.
 struct Validation {
@@ -20,9 +22,16 @@ struct Validation {
   std::optional<Rival> rival;
   std::optional<double> solves_to_repay;
 
+  [[nodiscard]] std::string tested_label() const {
+    return tested.solver + (guard ? ", guarded" : "");
+  }
   [[nodiscard]] double speedup() const {
     return rival->score.seconds_per_solve / tested.seconds_per_solve;
   }
 };
 
-}  // namespace odegraft::cli
+/// The backends are timed again at several tolerances.
+Charts validation_charts(const Validation& x, const Trial& trial, Solver& tested,
+                         std::span<const Backend> backends);
+
+}  // namespace odegraft::commands

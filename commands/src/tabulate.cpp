@@ -2,14 +2,17 @@
 #include <odegraft/core/text.hpp>
 #include <odegraft/inverse/tabulate.hpp>
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
-#include "json.hpp"
+#include "fit_charts.hpp"
 
-namespace odegraft::cli {
+namespace odegraft::commands {
 
-Exit tabulate(const Arguments& arguments) {
-  const Job job(arguments);
+Result tabulate(const JobPointer& pointer) {
+  const Job& job = *pointer;
+  const Arguments& arguments = job.arguments;
   const std::vector<LearnedTerm>& terms = job.model.system.signature().terms;
   if (arguments.term.empty() && terms.size() != 1) {
     throw InputError(arguments.model + (terms.empty()
@@ -20,7 +23,8 @@ Exit tabulate(const Arguments& arguments) {
   const TermTable term =
       tabulate_term(job.model.system, job.base, job.model.calibration.value_or(Calibration{}), name,
                     arguments.points);
-  ResultTable table{names_of(std::ranges::find(terms, name, &LearnedTerm::name)->arguments), {{}}};
+  const LearnedTerm& learned = *std::ranges::find(terms, name, &LearnedTerm::name);
+  ResultTable table{names_of(learned.arguments), {{}}};
   table.header.insert(table.header.end(),
                       {name, name + "_lower", name + "_upper", name + "_prior", "covered"});
   std::vector<double>& values = table.parts[0].values;
@@ -29,8 +33,10 @@ Exit tabulate(const Arguments& arguments) {
     values.insert(values.end(), {term.values[row], term.lower[row], term.upper[row],
                                  term.prior[row], term.covered[row] ? 1.0 : 0.0});
   }
-  job.deliver(arguments.json ? to_json(table) : table.csv());
-  return Exit::done;
+  return {.verdict = fmt::format("The data cover {} of these {} points of '{}'.",
+                                 std::ranges::count(term.covered, true), term.covered.size(), name),
+          .table = std::move(table),
+          .charts = [chart = term_chart(learned, term)](const Result&) { return Charts{chart}; }};
 }
 
-}  // namespace odegraft::cli
+}  // namespace odegraft::commands

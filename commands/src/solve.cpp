@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
-#include "json.hpp"
+#include "fit_charts.hpp"
 
-namespace odegraft::cli {
+namespace odegraft::commands {
 namespace {
 
 constexpr double most_numbers = 5e7;
@@ -102,62 +102,86 @@ std::vector<double> rows_of(const Prediction& result, std::span<const double> ti
 }
 
 // An output that is NaN would be an empty cell, which is easy to overlook.
-void check_outputs(const System& system, const Experiment& experiment, const Trajectory& result) {
+void check_outputs(const System& system, const Experiment& experiment, const Trajectory& result,
+                   std::vector<std::string>& warnings) {
   for (std::size_t i = 0; i < result.output_count; ++i) {
     for (std::size_t row = 0; row < result.reached; ++row) {
       if (std::isfinite(result.value(row, result.state_count + i))) continue;
-      note(fmt::format("warning: The output '{}' is not finite, first at t = {}.",
-                       system.signature().outputs[i], experiment.times[row]));
+      warnings.push_back(fmt::format("The output '{}' is not finite, first at t = {}.",
+                                     system.signature().outputs[i], experiment.times[row]));
       break;
     }
   }
 }
 
+// One for each observable, with a line for each of the first experiments.
+Charts charts_of(const ResultTable& table, bool has_bands) {
+  const std::size_t stride = has_bands ? 3 : 1;
+  Charts charts;
+  for (std::size_t i = 1; i < table.header.size() && charts.size() < 2 * most_shown; i += stride) {
+    Chart& chart = charts.emplace_back(Chart{table.header[i], {"t"}, {table.header[i]}});
+    for (std::size_t k = 0; k < std::min(table.parts.size(), most_shown); ++k) {
+      chart.add(
+          {table.parts[k].experiment, Chart::Style::line, table.column(k, 0), table.column(k, i)});
+      if (has_bands)
+        chart.add({"", Chart::Style::band, table.column(k, 0), table.column(k, i + 1),
+                   table.column(k, i + 2)},
+                  k);
+    }
+  }
+  return charts;
+}
+
 }  // namespace
 
-Exit solve(const Arguments& arguments) {
-  const Job job(arguments);
+Result solve(const JobPointer& pointer) {
+  const Job& job = *pointer;
+  const Arguments& arguments = job.arguments;
   const System& system = job.model.system;
   ResultTable table{header_of(job)};
-  if (arguments.times.empty() && arguments.table.empty()) {
+  const bool has_times = !std::holds_alternative<std::monostate>(arguments.times);
+  if (!has_times && arguments.table.empty()) {
     throw InputError("No times were asked for. Add --times START:STEP:END, or --times T1,T2.");
   }
   std::vector<Experiment> experiments =
       job.experiments({.measurements = TableOptions::Measurements::ignored});
-  if (!arguments.times.empty()) {
-    const std::vector<double> times = parse_times(arguments.times, table.header.size());
+  if (has_times) {
+    const auto* text = std::get_if<std::string>(&arguments.times);
+    const std::vector<double> times = text != nullptr
+                                          ? parse_times(*text, table.header.size())
+                                          : std::get<std::vector<double>>(arguments.times);
     check_size(static_cast<double>(times.size() * experiments.size()), table.header.size());
     for (Experiment& experiment : experiments) experiment.times = times;
   }
 
   for (const Experiment& experiment : experiments) experiment.check(system);
   const std::vector<Prediction> results = solve_all(job, experiments);
-  if (job.solver.rejections) {
-    job.write(arguments.rejected, cases_as_csv(system, job.solver.rejections->cases()));
-  }
-  job.warn_of_terms(experiments);
+  Result result;
+  if (job.solver.rejections) result.rejected = cases_as_csv(system, job.solver.rejections->cases());
+  job.warn_of_terms(experiments, result);
   Work work;
-  Exit status = Exit::done;
   for (std::size_t i = 0; i < results.size(); ++i) {
     const std::string& name = experiments[i].name;
-    const std::vector<double>& times = experiments[i].times;
     const Trajectory& path = results[i].path;
-    table.parts.push_back({name, rows_of(results[i], times)});
-    check_outputs(system, experiments[i], path);
+    table.parts.push_back({name, rows_of(results[i], experiments[i].times)});
+    check_outputs(system, experiments[i], path, result.warnings);
     work += path.work;
     if (path.status.ok()) continue;
-    note(fmt::format("error: {}{}", name.empty() ? "" : "Experiment " + name + ": ",
-                     path.status.message));
-    status = Exit::numerical_failure;
+    result.errors.push_back((name.empty() ? "" : "Experiment " + name + ": ") +
+                            path.status.message);
+    result.status = Exit::numerical_failure;
   }
-  if (work.windows > 0 && job.solver.guard) {
-    note(fmt::format("The guard gave {} of {} windows to the classical solver.", work.fallbacks,
-                     work.windows));
-  }
-  if (status == Exit::done || arguments.output.empty()) {
-    job.deliver(arguments.json ? to_json(table) : table.csv());
-  }
-  return status;
+  if (work.windows > 0 && job.solver.guard)
+    result.summary = fmt::format("The guard gave {} of {} windows to the classical solver.",
+                                 work.fallbacks, work.windows);
+  result.verdict = result.errors.empty() ? "Solved."
+                                         : fmt::format("{} of {} solves failed.",
+                                                       result.errors.size(), results.size());
+  result.table = std::move(table);
+  result.charts = [has_bands = arguments.band.has_value()](const Result& x) {
+    return charts_of(*x.table, has_bands);
+  };
+  return result;
 }
 
-}  // namespace odegraft::cli
+}  // namespace odegraft::commands

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace odegraft::commands {
+
+/// A picture as data. The HTML report and Python's plot() each draw it in their own way.
+struct Chart {
+  struct Axis {
+    std::string label;
+    bool log = false;
+  };
+  enum class Style { line, dashes, points, marked_line, band };
+  struct Series {
+    std::string label;
+    Style style = Style::line;
+    std::vector<double> x, y;
+    std::vector<double> upper;  ///< Of a band, whose lower edge is y.
+    std::size_t colour = 0;     ///< A place in the palette.
+  };
+
+  std::string title;
+  Axis x, y;
+  std::vector<Series> series;
+
+  /// In the next colour, unless it has one. A long series is thinned, and keeps its extremes.
+  Chart& add(Series one, std::optional<std::size_t> colour = {});
+};
+
+using Charts = std::vector<Chart>;
+
+}  // namespace odegraft::commands

@@ -1,0 +1,175 @@
+#include <odegraft/core/error.hpp>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "fit_charts.hpp"
+#include "json.hpp"
+
+namespace odegraft::commands {
+namespace {
+
+void check(const Job& job) {
+  const Arguments& x = job.arguments;
+  if (x.joint && (std::ranges::any_of(job.model.system.signature().terms, &LearnedTerm::fit) ||
+                  !x.direct.empty()))
+    throw InputError(
+        "--method joint does not learn terms. Drop it, or set fit = false in [networks].");
+  if (x.joint && (x.fit.robust || x.fit.samples > 0 || x.fit.starts || !x.surrogate.empty())) {
+    throw InputError(
+        "--method joint takes no --robust, --samples, --starts or --surrogate. Drop one or the "
+        "other.");
+  }
+  if (!x.extra.empty() && !x.joint && x.fit.samples == 0) {
+    throw InputError("--draws needs --samples N, or --method joint.");
+  }
+}
+
+// The model's own, and those of --fit and --each with whatever bounds the model gives them.
+std::vector<FreeParameter> free_parameters(const Job& job) {
+  const System& system = job.model.system;
+  std::vector<FreeParameter> free = job.model.free_parameters;
+  const auto include = [&](const std::string& name) -> FreeParameter& {
+    const auto is_named = [&](const FreeParameter& x) { return x.name(system) == name; };
+    if (const auto found = std::ranges::find_if(free, is_named); found != free.end()) return *found;
+    return free.emplace_back(job.model.free_parameter(name));
+  };
+  for (const std::string& name : job.arguments.also_fitted) include(name);
+  for (const std::string& name : job.arguments.per_experiment) include(name).per_experiment = true;
+  for (const auto& x : job.model.calibration ? job.model.calibration->quantities
+                                             : std::vector<Calibration::Quantity>()) {
+    // What was fitted to each experiment before is so again.
+    for (FreeParameter& y : free)
+      y.per_experiment |= !x.experiment.empty() && y.name(system) == x.name;
+  }
+  return free;
+}
+
+// The posterior's draws, or else the history.
+ResultTable draws_of(const FitSummary& summary, std::span<const JointStep> history) {
+  ResultTable table{{"step", summary.posterior ? "chain" : "data_loss"}, {{}}};
+  if (!summary.posterior) table.header.emplace_back("residual_loss");
+  for (const Estimate& x : summary.parameters) table.header.push_back(x.label());
+  std::vector<double>& values = table.parts[0].values;
+  for (const JointStep& x : history) {
+    values.insert(values.end(), {static_cast<double>(x.step), x.data_loss, x.residual_loss});
+    values.insert(values.end(), x.values.begin(), x.values.end());
+  }
+  const std::size_t count = summary.parameters.size();
+  for (std::size_t j = 0; summary.posterior && j < summary.posterior->draws.size(); ++j) {
+    const auto [step, chain] = std::lldiv(static_cast<long long>(j / count),
+                                          static_cast<long long>(summary.posterior->chains));
+    if (j % count == 0)
+      values.insert(values.end(), {static_cast<double>(step + 1), static_cast<double>(chain + 1)});
+    values.push_back(summary.posterior->draws[j]);
+  }
+  return table;
+}
+
+// What a column of its table has set stays as it is.
+void give_fitted_values(std::span<Experiment> records, const FitSummary& summary,
+                        const System& system) {
+  for (Experiment& record : records) {
+    const std::vector<double> given = record.conditions.parameters;
+    summary.apply_to(record.conditions, system);
+    for (const std::size_t i : record.set_parameters) record.conditions.parameters[i] = given[i];
+    summary.calibration.apply_to(record, system);
+  }
+}
+
+std::string fitted_model(const Job& job, const Experiment& first, const FitSummary& summary) {
+  for (const std::size_t parameter : first.set_parameters) {
+    if (job.arguments.output.empty()) break;
+    job.arguments.note(job.model.system.signature().parameters[parameter].name +
+                       " came from the table; the fitted model keeps its own value.");
+  }
+  Case fitted = job.base;
+  summary.apply_to(fitted, job.model.system);
+  return fitted_model_text(job.model, fitted, summary.calibration);
+}
+
+std::string verdict(const FitSummary& summary) {
+  if (!summary.converged) return "The fit did not converge, so do not use these values.";
+  const auto loose =
+      std::ranges::count_if(summary.parameters, [](const auto& x) { return !x.standard_error; });
+  return fmt::format("The fit converged{}{}.",
+                     loose > 0 ? fmt::format(", but {} of its {} values have no standard error",
+                                             loose, summary.parameters.size())
+                               : "",
+                     summary.alternatives.empty() ? "" : ". Another optimum fits about as well");
+}
+
+FitSummary fit_jointly(const Job& job, Solver& solver, std::vector<Experiment> experiments,
+                       std::span<const FreeParameter> free, std::vector<JointStep>& history) {
+  const System& system = job.model.system;
+  JointOptions options = job.arguments.joint_options;
+  options.progress = [&](const JointStep& x) {
+    return job.arguments.progress(x.fraction, "training");
+  };
+  history = train_jointly(solver, experiments, free, job.model.noise, options);
+  for (std::size_t k = 0; k < free.size(); ++k) {
+    for (Experiment& x : experiments)
+      system.set(x.conditions, free[k].name(system), history.back().values[k]);
+  }
+  return assess(solver, experiments, free, job.model.noise);
+}
+
+FitSummary fit_by_solver(const Job& job, const SearchSolvers& solvers,
+                         std::span<const Experiment> experiments,
+                         std::span<const FreeParameter> free) {
+  FitOptions options = job.arguments.fit;
+  options.scout = solvers.scout.get();
+  options.surrogate = solvers.surrogate.get();
+  if (solvers.surrogate) options.surrogate_domain = job.solver.surrogate->domain();
+  options.progress = [&](std::string_view stage, double fraction) {
+    return job.arguments.progress(fraction, stage);
+  };
+  return odegraft::fit(*solvers.main, experiments, free, job.model.noise, options);
+}
+
+}  // namespace
+
+Result fit(const JobPointer& job) {
+  const Arguments& arguments = job->arguments;
+  const System& system = job->model.system;
+  check(*job);
+  const std::vector<FreeParameter> free = free_parameters(*job);
+  std::vector<Experiment> experiments = job->experiments({.direct = !arguments.joint});
+  if (!arguments.direct.empty())
+    std::ranges::move(job->experiments({.direct = true}, arguments.direct),
+                      std::back_inserter(experiments));
+  std::vector<Experiment> records;
+  if (!arguments.held_out.empty()) records = job->experiments({}, arguments.held_out);
+  const SearchSolvers solvers = make_search_solvers(system, job->solver);
+
+  std::vector<JointStep> history;
+  FitSummary summary = arguments.joint
+                           ? fit_jointly(*job, *solvers.main, experiments, free, history)
+                           : fit_by_solver(*job, solvers, experiments, free);
+  std::optional<HeldOutScore> held_out;
+  if (summary.status.ok()) {
+    give_fitted_values(experiments, summary, system);
+    give_fitted_values(records, summary, system);
+    if (!records.empty())
+      held_out = score(*solvers.main, records, summary.calibration, job->model.noise);
+  }
+  if (held_out && !held_out->status.ok())
+    summary.warnings.push_back(std::exchange(held_out, {})->report());
+
+  Result result{.verdict = verdict(summary),
+                .summary = summary.report() + (held_out ? '\n' + held_out->report() : ""),
+                .warnings = summary.warnings,
+                .status = summary.converged ? Exit::done : Exit::numerical_failure,
+                .json = to_json(summary, held_out, history)};
+  if (summary.status.ok() && (summary.posterior || arguments.joint))
+    result.extra = draws_of(summary, history);
+  if (summary.converged) result.fitted_model = fitted_model(*job, experiments[0], summary);
+  result.charts = [=, experiments = std::move(experiments)](const Result&) {
+    return fit_charts(*job, summary, experiments, records, history);
+  };
+  return result;
+}
+
+}  // namespace odegraft::commands
