@@ -1,0 +1,124 @@
+"""Hands a call to the command line's own code, with texts in memory in place of files."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _core
+from ._errors import Interrupted, NumericalError, ResultWarning
+from ._results import Result
+from ._surrogate import Path, Surrogate
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ._model import Model
+
+Data: TypeAlias = "pd.DataFrame | Mapping[str, ArrayLike] | Path"
+
+AnyResult = TypeVar("AnyResult", bound=Result)
+
+_TABLES = {"table", "input", "data", "test", "direct"}
+# Options that name a file to write. Here their content is part of the result.
+_KEPT_IN_RESULT = {"sweep", "rejected"}
+_NOT_OPTIONS = {"output", "report", "draws", "json", "help"}
+
+
+class _Call:
+    """A command's words, and what stands in for the files that they name."""
+
+    def __init__(self, command: str, model: Model, options: dict[str, Any]) -> None:
+        self.texts = {"<model>": model.text}
+        self.surrogates: dict[str, _core.Surrogate] = {}
+        self.times = np.empty(0)
+        self.words = [command, "<model>"] + ["--output=unused"] * (command == "train")
+        for name, value in options.items():
+            if value is not None:
+                self.words += self._words_for(name, value)
+
+    def _words_for(self, name: str, value: Any) -> Iterator[str]:
+        flag = "--" + name.replace("_", "-")
+        if name in _NOT_OPTIONS:
+            raise TypeError(f"There is no option '{name}'. Take what you need from the result.")
+        if name in _TABLES:
+            value = self._table(name, value)
+        elif isinstance(value, Surrogate):
+            self.surrogates[f"<{name}>"], value = value._native, f"<{name}>"
+
+        if name in ("table", "term"):
+            yield value
+        elif name == "guard":
+            yield from ["--no-guard"] * (not value)
+        elif isinstance(value, bool):
+            yield from [f"{flag}=unused" if name in _KEPT_IN_RESULT else flag] * value
+        elif isinstance(value, Mapping):
+            yield from (f"{flag}={key}={x}" for key, x in value.items())
+        elif name == "times" and not isinstance(value, str):
+            self.times = np.asarray(value, dtype=float).reshape(-1)
+        elif name == "bounds" and not isinstance(value, str):
+            for row in np.atleast_2d(np.array(value, dtype=object)):
+                yield f"{flag}={','.join('' if x is None else str(x) for x in row)}"
+        else:
+            yield from (
+                f"{flag}={x}"
+                for x in (value if np.iterable(value) and not isinstance(value, str) else [value])
+            )
+
+    def _table(self, name: str, data: Data) -> str:
+        if isinstance(data, str | os.PathLike):
+            path = os.fspath(data)
+            return f"./{path}" if path.startswith("-") else path
+        import pandas as pd
+
+        frame = pd.DataFrame(data)
+        if isinstance(frame.index, pd.DatetimeIndex | pd.TimedeltaIndex) and not frame.index.name:
+            frame = frame.rename_axis("t")
+        levels = [x for x in frame.index.names if x is not None and x not in frame.columns]
+        frame = frame.reset_index(levels)
+        for column in frame.select_dtypes("timedelta"):
+            frame[column] = frame[column].dt.total_seconds()
+        frame = frame.astype(dict.fromkeys(frame.select_dtypes("bool"), float))
+        self.texts[f"<{name}>"] = frame.to_csv(index=False)
+        return f"<{name}>"
+
+
+class _ProgressBar(ExitStack):
+    """It appears with the first news, which quick work never sends."""
+
+    def __init__(self, command: str, shown: bool) -> None:
+        super().__init__()
+        self._command, self._shown = command, shown
+        self._bar: Any = None
+
+    def __call__(self, fraction: float, text: str) -> None:
+        if not self._shown:
+            return
+        if self._bar is None:
+            from tqdm import tqdm
+
+            layout = "{l_bar}{bar:20}| {elapsed}{postfix}"
+            bar = tqdm(desc=self._command, total=1, bar_format=layout, leave=False)
+            self._bar = self.enter_context(bar)
+        self._bar.n = min(fraction, 1)
+        self._bar.set_postfix_str(text)
+
+
+def perform(command: str, kind: type[AnyResult], model: Model, /, **options: Any) -> AnyResult:
+    with _ProgressBar(command, options.pop("progress", True)) as bar:
+        call = _Call(command, model, options)
+        native = _core.Command(call.words, call.texts, call.surrogates, call.times, bar)
+    result = kind(native, model)
+    if native.was_interrupted:
+        raise Interrupted(result)
+    if not native.ok:
+        raise NumericalError(Result.__repr__(result), result)
+    for warning in native.warnings:
+        warnings.warn(warning, ResultWarning, stacklevel=3)
+    return result
