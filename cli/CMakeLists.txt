@@ -17,5 +17,6 @@ endif()
 odegraft_tests(cli SOURCES tests/cli_test.cpp LINK odegraft::core nlohmann_json::nlohmann_json)
 if(ODEGRAFT_TESTS)
   add_dependencies(cli_tests odegraft)
-  target_compile_definitions(cli_tests PRIVATE ODEGRAFT_PROGRAM="$<TARGET_FILE:odegraft>")
+  target_compile_definitions(cli_tests PRIVATE ODEGRAFT_PROGRAM="$<TARGET_FILE:odegraft>"
+                             ODEGRAFT_STORED="${CMAKE_CURRENT_SOURCE_DIR}/tests/stored")
 endif()

@@ -7,4 +7,5 @@ odegraft_tests(validation SOURCES tests/trial_test.cpp LINK odegraft::validation
 
 if(ODEGRAFT_BENCHMARKS)
   add_subdirectory(benchmarks EXCLUDE_FROM_ALL)
+  add_subdirectory(fuzz EXCLUDE_FROM_ALL)
 endif()

@@ -145,6 +145,74 @@ TEST_F(Cli, BadInputExitsWithTwoAndNamesThePlace) {
   EXPECT_THAT(complaint("fly"), mentions("fly"));
 }
 
+// Users keep such files. If this fails, add a migration: the stored files never change.
+TEST_F(Cli, OpensTheFilesOfEachFormatVersion) {
+  for (const auto& file : std::filesystem::directory_iterator(ODEGRAFT_STORED))
+    put(file.path().filename(), read_file(file));
+  const std::string solve = "solve fitted.toml --input input.csv ";
+  for (const auto& [command, file] : std::map<std::string, std::string>{
+           {solve + "--band measurement", "band.csv"},
+           {"tabulate fitted.toml --points 4", "term.csv"},
+           {solve + "--no-guard --surrogate surrogate.safetensors", "surrogate.csv"},
+           {solve + "--no-guard --surrogate learned_trunk.safetensors", "learned_trunk.csv"}}) {
+    const Table now(output(command));
+    const Table then(get(file));
+    ASSERT_EQ(now.header(), then.header());
+    for (std::size_t column = 1; column < now.header().size(); ++column)
+      EXPECT_THAT(now.numbers(column),
+                  testing::Pointwise(testing::NanSensitiveDoubleNear(1e-5), then.numbers(column)))
+          << file;
+  }
+}
+
+TEST_F(Cli, InputPastALimitIsRefusedInLittleMemory) {
+#ifdef __SANITIZE_ADDRESS__
+  const std::string cap;  // Its shadow memory is far over any.
+#else
+  const std::string cap = "ulimit -v 1000000; ulimit -t 5;";
+#endif
+  const auto refused = [&](const std::string& arguments) {
+    const Result result = run(arguments, cap);
+    EXPECT_EQ(result.status, 2) << arguments;
+    return result.err;
+  };
+  const auto many = [](const std::string& part) {
+    std::string text;
+    for (int i = 0; i < 100'000; ++i) text += part;
+    return text;
+  };
+  for (const char* opening : {"(", "-", "x^", "sin("}) {
+    put("m.toml", "states.x = { initial = 1, rate = '" + many(opening) + "x' }");
+    EXPECT_THAT(refused("solve m.toml --times 1"), mentions("nested more than 200"));
+  }
+  put("m.toml", many("'a,'.") + "a = 1");
+  EXPECT_THAT(refused("solve m.toml --times 1"), mentions("over 32 dots"));
+  EXPECT_THAT(refused("solve affine.toml --set u=1 --times 0:1e-15:1"), mentions("over the limit"));
+  EXPECT_THAT(refused("validate affine.toml --cases 99999999999"), mentions("Ask for fewer"));
+
+  const auto with_length = [](std::uint64_t length, const std::string& header) {
+    return std::string(reinterpret_cast<const char*>(&length), sizeof length) + header;
+  };
+  const std::string tensor = R"({"__metadata__":{},"a":{"dtype":"F32","shape":)";
+  for (const std::string& header :
+       {tensor + R"([1000000,250000],"data_offsets":[0,1000000000000]}})",
+        tensor + R"([4000000000,0],"data_offsets":[0,0]}})", many(std::string(300, '['))}) {
+    for (const std::uint64_t length : {header.size(), std::uint64_t{1} << 40}) {
+      put("net", with_length(length, header));
+      EXPECT_THAT(refused("validate affine.toml --surrogate net"),
+                  testing::AllOf(mentions("damaged"), testing::Not(mentions("alloc"))));
+    }
+  }
+}
+
+TEST_F(Cli, AKillDuringAWriteLeavesTheEarlierFileWhole) {
+  put("path.csv", "earlier");
+  const Result result =
+      run("solve affine.toml --set u=1 --times 0:1e-4:1 -o path.csv", "ulimit -c 0; ulimit -f 8;");
+  EXPECT_EQ(result.status, 128 + SIGXFSZ);
+  EXPECT_EQ(get("path.csv"), "earlier");
+}
+
 TEST_F(Cli, EachCommandHasHelpWithAnExample) {
   for (const std::string command : {"solve", "train", "validate", "fit", "invert"}) {
     EXPECT_THAT(output(command + " --help"), mentions("--set", "odegraft " + command + " "));

@@ -29,7 +29,7 @@ function keepDecades(axis) {
 }
 
 function axisOf({ label, log }) {
-  const axis = { title: { display: true, text: label }, grid: { color: "#eceef1" }, ticks: { callback: shortNumber, maxRotation: 0, includeBounds: false } };
+  const axis = { title: { display: true, text: label }, grid: { color: "#eceef1" }, ticks: { callback: shortNumber, maxRotation: 0 } };
   return log ? { ...axis, type: "logarithmic", afterBuildTicks: keepDecades } : { ...axis, type: "linear" };
 }
 
@@ -45,7 +45,7 @@ for (const chart of JSON.parse(document.getElementById("charts").textContent)) {
     options: {
       animation: false,
       maintainAspectRatio: false,
-      scales: { x: { ...axisOf(chart.x), bounds: chart.x.log ? "ticks" : "data" }, y: axisOf(chart.y) },
+      scales: { x: axisOf(chart.x), y: axisOf(chart.y) },
       plugins: { legend: { display: chart.series.length > 1, labels: legend } },
     },
   });

@@ -83,12 +83,12 @@ std::variant<Arguments, Help> parse_arguments(std::vector<std::string> words,
 /// Mistakes throw InputError.
 Result perform(const Arguments& arguments);
 
-Result solve(const JobPointer& job);
+Result solve(const JobPointer& pointer);
 Result train(const JobPointer& job);
 Result validate(const JobPointer& job);
 Result fit(const JobPointer& job);
 Result invert(const JobPointer& job);
-Result tabulate(const JobPointer& job);
+Result tabulate(const JobPointer& pointer);
 Result export_onnx(const JobPointer& job);
 
 }  // namespace odegraft::commands

@@ -27,6 +27,20 @@ void check(const Job& job) {
   }
 }
 
+// Years or clock readings would otherwise be fitted, and wrongly, from a start at 0.
+void check_start(const Model& model, std::span<const Experiment> experiments) {
+  constexpr double far = 10;
+  Range span{infinity, -infinity};
+  for (const Experiment& x : experiments) {
+    if (!x.term) span = {std::min(span.low, x.times.front()), std::max(span.high, x.times.back())};
+  }
+  if (model.states_t0 || !(span.low < span.high && span.low > far * (span.high - span.low))) return;
+  experiments[0].reject(
+      fmt::format("The table starts at t = {0}, long after the model does. Add t0 = {0} to the "
+                  "model, or t0 = 0 if that is meant.",
+                  span.low));
+}
+
 // The model's own, and those of --fit and --each with whatever bounds the model gives them.
 std::vector<FreeParameter> free_parameters(const Job& job) {
   const System& system = job.model.system;
@@ -140,6 +154,7 @@ Result fit(const JobPointer& job) {
   if (!arguments.direct.empty())
     std::ranges::move(job->experiments({.direct = true}, arguments.direct),
                       std::back_inserter(experiments));
+  check_start(job->model, experiments);
   std::vector<Experiment> records;
   if (!arguments.held_out.empty()) records = job->experiments({}, arguments.held_out);
   const SearchSolvers solvers = make_search_solvers(system, job->solver);

@@ -176,6 +176,7 @@ Result invert(const JobPointer& job) {
     if (!job->model.system.signature().terms.empty())
       answered.push_back(with_answer(records[r], *job, found));
   }
+  job->warn_of_strangers(records, result);
   job->warn_of_terms(answered, result);
   result.verdict = result.status == Exit::done
                        ? fmt::format("Recovered {}, with a 95% band.", listing(names))

@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 namespace odegraft::commands {
 namespace {
@@ -165,6 +166,23 @@ Domain Job::domain(std::span<const Experiment> runs) const {
     if (!ranges.empty()) ranges[state ? *state : *model.system.find_parameter(name)].reset();
   }
   return domain;
+}
+
+void Job::warn_of_strangers(std::span<const Experiment> experiments, Result& result) const {
+  if (!model.calibration) return;
+  std::set<std::string> known;
+  for (const Calibration::Quantity& x : model.calibration->quantities) {
+    if (!x.experiment.empty() && std::ranges::count(set_names_, x.name) == 0)
+      known.insert(x.experiment);
+  }
+  std::vector<std::string> others;
+  for (const Experiment& x : experiments) {
+    if (!known.empty() && !x.name.empty() && !known.contains(x.name)) others.push_back(x.name);
+  }
+  if (others.empty()) return;
+  result.warnings.push_back(fmt::format(
+      "The fit had no experiment called {}, so the median of its experiments' values is used.",
+      listing(others)));
 }
 
 void Job::warn_of_terms(std::span<const Experiment> experiments, Result& result) const {

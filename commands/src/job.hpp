@@ -31,6 +31,9 @@ class Job {
   /// applied.
   [[nodiscard]] Domain domain(std::span<const Experiment> runs) const;
 
+  /// Of experiments that a fitted model has no values for, though it has for others.
+  void warn_of_strangers(std::span<const Experiment> experiments, Result& result) const;
+
   /// Of learned terms that have not been fitted, or that these experiments take outside their
   /// ranges.
   void warn_of_terms(std::span<const Experiment> experiments, Result& result) const;

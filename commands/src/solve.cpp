@@ -158,6 +158,7 @@ Result solve(const JobPointer& pointer) {
   const std::vector<Prediction> results = solve_all(job, experiments);
   Result result;
   if (job.solver.rejections) result.rejected = cases_as_csv(system, job.solver.rejections->cases());
+  job.warn_of_strangers(experiments, result);
   job.warn_of_terms(experiments, result);
   Work work;
   for (std::size_t i = 0; i < results.size(); ++i) {

@@ -95,6 +95,8 @@ std::string duration(double seconds) {
 
 std::string row(const std::string& name, const Score& score) {
   const Accuracy& x = score.accuracy;
+  if (score.failures > 0)
+    return fmt::format("{:<30}  no answer for {} cases\n", name, score.failures);
   return fmt::format("{:<30}{:>10.1e}{:>10.1e}{:>10.1e}{:>10.1e}{:>10.1e}{:>12}\n", name, x.mean,
                      x.median, x.percentile_99, x.worst, x.rmse, duration(score.seconds_per_solve));
 }

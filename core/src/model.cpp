@@ -134,6 +134,7 @@ Equations read_equations(const Declarations& all, const Signature& signature) {
   const Layout layout = layout_of(signature);
   Recording x(layout);
   std::vector<OwnFunction> terms;
+  terms.reserve(signature.terms.size());
   for (const LearnedTerm& term : signature.terms)
     terms.push_back({term.name, [&](const auto& at) { return term(at, x.parameters()); }});
   Scope scope(x.t(), std::move(terms));
@@ -210,6 +211,7 @@ Model parse_model(std::string text, const std::string& file) {
   if (const auto table = root.find("calibration")) {
     model.calibration = read_calibration(*table, model.system);
   }
+  model.states_t0 = root.find("t0").has_value();
   return model;
 }
 

@@ -108,7 +108,8 @@ void Solver::Session::advance(const Points& points, std::size_t first, std::size
          .times = {&end, 1},
          .wanted = &none,
          .batched = batched,
-         .is_step = true});
+         .is_step = true,
+         .interruption = solver_.interruption_});
   }
   integrate(std::span(results_).first(members_.size()));
   if (points.outcomes != nullptr) std::fill_n(points.outcomes + first, count, Outcome::success);
@@ -176,6 +177,7 @@ Problem Solver::Session::pose(const Case& given, std::span<const double> times,
   seed(given, problem, slot);
   problem.seed = slot.seed;
   problem.batched = batched;
+  problem.interruption = solver_.interruption_;
   return problem;
 }
 

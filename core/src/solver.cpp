@@ -75,10 +75,6 @@ std::unique_ptr<Solver> Solver::clone() const {
   return copy;
 }
 
-void Solver::check_interruption() const {
-  if (interruption_ != nullptr && *interruption_) throw Interrupted();
-}
-
 Solver::Session& Solver::session() {
   if (!session_) session_ = std::make_unique<Session>(*this);
   return *session_;

@@ -89,6 +89,9 @@ class Table::Scanner {
   explicit Scanner(Table& table) : table_(table), text_(table.text_) {}
 
   [[nodiscard]] bool done() const { return at_ >= text_.size(); }
+  [[nodiscard]] bool is_at(std::string_view x) const {
+    return text_.compare(at_, x.size(), x) == 0;
+  }
   [[nodiscard]] std::size_t line() const { return line_; }
 
   // Trailing empty cells are dropped, so that a blank row has none.
@@ -165,7 +168,10 @@ Table::Table(std::string text, std::string file) : text_(std::move(text)), file_
   bool header_is_comment = true;
   for (Scanner scanner(*this); !scanner.done();) {
     const std::size_t line = scanner.line();
-    const bool comment = scanner.read_row(cells, rows() == 0);
+    // Below a header, #1 may be an experiment's name.
+    const bool may_be_name =
+        !header_is_comment && header_.size() > 1 && !names_time(header_[0]) && !scanner.is_at("# ");
+    const bool comment = scanner.read_row(cells, rows() == 0 && !may_be_name);
     if (cells.empty() || (comment && !header_is_comment)) continue;
     const auto is_number = [&](const Cell& x) {
       return parse_with_comma(text_of(x)) || (!header_.empty() && cells.size() == header_.size() &&
@@ -192,7 +198,7 @@ Table::Table(std::string text, std::string file) : text_(std::move(text)), file_
   if (rows() == 0) {
     throw InputError(
         fmt::format("{}: The table has no rows. Give a header, such as t,x, and a "
-                    "row of numbers for each time.",
+                    "row of numbers for each time, separated by commas, semicolons or tabs.",
                     where_header()));
   }
 }

@@ -10,7 +10,33 @@
 
 namespace odegraft {
 
+namespace {
+
+// toml++ limits the nesting of values but not of dotted keys, and overflows its stack on those.
+void check_dotted_keys(std::string_view text, const std::string& file) {
+  constexpr std::size_t most_dots = 32;
+  std::size_t dots = 0;
+  char closing = 0;  // What ends the string or comment that this is in.
+  for (std::size_t i = 0; i < text.size() && dots <= most_dots; ++i) {
+    const char c = text[i];
+    if (closing != 0) {
+      if (c == '\\' && closing == '"') ++i;
+      if (c == closing) closing = 0;
+    } else if (c == '"' || c == '\'' || c == '#') {
+      closing = c == '#' ? '\n' : c;
+    } else if (c == '.') {
+      ++dots;
+    }
+    if (c == '\n' || (closing == 0 && (c == ',' || c == '='))) dots = 0;
+  }
+  if (dots > most_dots)
+    throw InputError(fmt::format("{}: A key has over {} dots. Shorten it.", file, most_dots));
+}
+
+}  // namespace
+
 toml::table parse_toml(std::string_view text, const std::string& file) {
+  check_dotted_keys(text, file);
   try {
     return toml::parse(text, file);
   } catch (const toml::parse_error& error) {

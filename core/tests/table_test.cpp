@@ -70,6 +70,10 @@ TEST(Table, CountsTimeStampsFromEachExperimentsFirst) {
   EXPECT_THAT(mistake("t,u,x\n2024-02-28,1,2\n2024-02-30,1,2"), mentions("d.csv:3:"));
 }
 
+TEST(Table, AnExperimentMayBeCalledNumberOne) {
+  EXPECT_EQ(read("experiment,t,u,x\n# a note, 1\n#1,0,1,2\nb,0,1,2").experiments.at(0).name, "#1");
+}
+
 TEST(Table, SuggestsAColumnThatNearlyMatches) {
   const System system = scalar_model("gain*x", 0, "[parameters]\ngain = 1").system;
   EXPECT_THAT(

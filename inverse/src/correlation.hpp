@@ -9,7 +9,7 @@ namespace odegraft {
 
 /// One observable's residuals after a fit, series after series.
 struct ResidualSeries {
-  Eigen::VectorXd residuals;
+  Eigen::VectorXd residuals, fitted;
   /// Their rows of an orthonormal basis of all that the parameters can change in the fit's
   /// residuals.
   Eigen::MatrixXd basis;

@@ -227,7 +227,10 @@ class Fitter {
 FitSummary fit(Solver& solver, std::span<const Experiment> experiments,
                std::span<const FreeParameter> free, std::span<const Noise> noise,
                const FitOptions& options) {
-  if (options.starts == 0) throw InputError("A fit needs at least one start.");
+  constexpr std::size_t most_starts = 1'000'000;
+  if (options.starts == 0 || options.starts > most_starts)
+    throw InputError(
+        fmt::format("A fit needs at least one start, and takes at most {}.", most_starts));
   if (Learning::is_needed(solver.system())) {
     Learning learning(solver, experiments, free, noise, options);
     FitOptions local = options;

@@ -27,10 +27,10 @@ std::vector<Experiment> with_first_weights(std::span<const Experiment> given,
 
 // Of the first `count` parameters.
 void keep_estimates(FitSummary& summary, std::size_t count) {
-  std::vector<double> correlations;
   for (std::size_t i = 0; i < count * count; ++i)
-    correlations.push_back(summary.correlations[i / count * summary.parameters.size() + i % count]);
-  summary.correlations = std::move(correlations);
+    summary.correlations[i] =
+        summary.correlations[i / count * summary.parameters.size() + i % count];
+  summary.correlations.resize(count * count);
   summary.parameters.resize(count);
 }
 

@@ -66,8 +66,8 @@ TermTable tabulate_term(const System& system, const Case& fitted, const Calibrat
   std::vector<double> unlearned = fitted.parameters;
   std::ranges::copy(term->first_weights(), &unlearned[term->first_weight]);
   for (std::size_t row = 0; row < rows; ++row) {
-    std::vector<double> at;
-    for (const auto& column : table.arguments) at.push_back(column[row]);
+    std::vector<double> at(table.arguments.size());
+    for (std::size_t i = 0; i < at.size(); ++i) at[i] = table.arguments[i][row];
     const std::size_t cell = row * (band.lower.size() / rows) + observable;
     table.values.push_back(band.path.value(row, observable));
     table.prior.push_back((*term)(at, unlearned));

@@ -9,6 +9,7 @@
 
 #include "correlation.hpp"
 #include "doubt.hpp"
+#include "uneven_noise.hpp"
 
 namespace odegraft {
 namespace {
@@ -19,9 +20,10 @@ using Eigen::MatrixXd;
 constexpr double outlier =
     3.5;  // A robust residual this large has next to no part in the estimate.
 
-std::vector<ResidualSeries> split_by_observable(const FitProblem& problem,
-                                                const Eigen::VectorXd& residuals,
+std::vector<ResidualSeries> split_by_observable(const FitProblem& problem, const Optimum& point,
                                                 const MatrixXd& basis) {
+  const Eigen::VectorXd& residuals = point.at.residuals;
+  Eigen::VectorXd fitted(residuals.size());
   std::vector<ResidualSeries> all(problem.noise.size());
   std::vector<std::vector<Index>> rows(all.size());
   Index row = 0;
@@ -31,10 +33,13 @@ std::vector<ResidualSeries> split_by_observable(const FitProblem& problem,
       if (problem.robust && std::abs(residuals[row]) > outlier) continue;
       all[observable].follows.push_back(follows(run.measurements, i) && !rows[observable].empty());
       rows[observable].push_back(row);
+      fitted[row] = run.measurements[i].value +
+                    point.likelihood.plain(residuals[row], observable) / run.measurements[i].weight;
     }
   }
   for (std::size_t j = 0; j < all.size(); ++j) {
     all[j].residuals = residuals(rows[j]);
+    all[j].fitted = fitted(rows[j]);
     all[j].basis = basis(rows[j], Eigen::all);
   }
   return all;
@@ -122,7 +127,7 @@ bool Uncertainty::outputs_differ(const Eigen::ArrayXd& squares,
 void Uncertainty::judge_noise() {
   constexpr double solvers_error = 1e-15;  // Squared, and as a share of the signal.
   const MatrixXd basis = point_.at.jacobian * root_;
-  const std::vector<ResidualSeries> all = split_by_observable(problem_, point_.at.residuals, basis);
+  const std::vector<ResidualSeries> all = split_by_observable(problem_, point_, basis);
   Eigen::ArrayXd squares(all.size());
   Eigen::ArrayXd freedoms(all.size());
   for (Index j = 0; j < squares.size(); ++j) {
@@ -135,6 +140,7 @@ void Uncertainty::judge_noise() {
   const MatrixXd priors = basis.bottomRows(basis.rows() - std::ssize(problem_.observables));
   covariance_ = priors.transpose() * priors;
   rho_.assign(all.size(), 0);
+  uneven_.assign(all.size(), false);
   sigmas_.assign(all.size(), not_a_number);
   for (Index j = 0; j < squares.size(); ++j) {
     if (all[j].residuals.size() == 0) continue;
@@ -144,8 +150,18 @@ void Uncertainty::judge_noise() {
           squares[j] / freedoms[j] * std::pow(normal_95 * widening(freedoms[j]) / quantile_, 2);
     }
     const auto correlation = noisy ? find_correlation(all[j], quantile_) : std::nullopt;
-    covariance_ += correlation ? correlation->covariance
-                               : MatrixXd(variance * all[j].basis.transpose() * all[j].basis);
+    const MatrixXd& rows = all[j].basis;
+    covariance_ +=
+        correlation ? correlation->covariance : MatrixXd(variance * rows.transpose() * rows);
+    if (noisy && !problem_.robust && !problem_.noise[j].log_scale) {
+      if (const auto own = uneven_variances(all[j].residuals, all[j].fitted, freedoms[j])) {
+        // With correlated residuals, the wider of the two accounts stands.
+        Eigen::ArrayXd more = *own - variance;
+        if (correlation) more = more.max(0);
+        covariance_ += rows.transpose() * more.matrix().asDiagonal() * rows;
+        uneven_[j] = true;
+      }
+    }
     rho_[j] = correlation ? correlation->rho : 0;
     // Robust residuals are no longer the noise itself, and its scale is the better measure.
     const double own =
@@ -294,6 +310,12 @@ void Uncertainty::warn(FitSummary& summary) const {
             fmt::format("Successive residuals of {} have a correlation of {:.2f}, so the standard "
                         "errors are too small. The intervals allow for it.",
                         names[j], rho_[j]));
+      }
+      if (uneven_[j]) {
+        warnings.push_back(
+            fmt::format("The residuals of {} grow with its value, so the standard errors are "
+                        "wrong. The intervals allow for it, and noise = \"log\" may fit better.",
+                        names[j]));
       }
       if (group.stated && group.rows.size() > 3 && sigmas_[j] > 2 * *problem_.noise[j].sigma) {
         warnings.push_back(fmt::format(

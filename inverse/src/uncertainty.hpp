@@ -53,6 +53,7 @@ class Uncertainty {
   double freedom_ = 0, variance_ = 1, quantile_ = 0;
   Eigen::MatrixXd covariance_;  // Of the estimate, in the columns of root_, for the noise as it is.
   std::vector<double> rho_, sigmas_;
+  std::vector<bool> uneven_;
 };
 
 }  // namespace odegraft

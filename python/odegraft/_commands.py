@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike
 
 from . import _core
 from ._errors import Interrupted, NumericalError, ResultWarning
-from ._results import Result
+from ._results import Result, Training
+from ._solver import as_times
 from ._surrogate import Path, Surrogate
 
 if TYPE_CHECKING:
@@ -47,6 +48,10 @@ class _Call:
         flag = "--" + name.replace("_", "-")
         if name in _NOT_OPTIONS:
             raise TypeError(f"There is no option '{name}'. Take what you need from the result.")
+        if isinstance(value, Training):
+            value = value.surrogate
+        if isinstance(value, float) and value.is_integer() and 0 < value < 1e18:
+            value = int(value)  # As in max_steps=1e5.
         if name in _TABLES:
             value = self._table(name, value)
         elif isinstance(value, Surrogate):
@@ -58,10 +63,10 @@ class _Call:
             yield from ["--no-guard"] * (not value)
         elif isinstance(value, bool):
             yield from [f"{flag}=unused" if name in _KEPT_IN_RESULT else flag] * value
-        elif isinstance(value, Mapping):
+        elif hasattr(value, "items") and name not in ("times", "bounds"):
             yield from (f"{flag}={key}={x}" for key, x in value.items())
         elif name == "times" and not isinstance(value, str):
-            self.times = np.asarray(value, dtype=float).reshape(-1)
+            self.times = as_times(value)
         elif name == "bounds" and not isinstance(value, str):
             for row in np.atleast_2d(np.array(value, dtype=object)):
                 yield f"{flag}={','.join('' if x is None else str(x) for x in row)}"
@@ -75,18 +80,30 @@ class _Call:
         if isinstance(data, str | os.PathLike):
             path = os.fspath(data)
             return f"./{path}" if path.startswith("-") else path
-        import pandas as pd
-
-        frame = pd.DataFrame(data)
-        if isinstance(frame.index, pd.DatetimeIndex | pd.TimedeltaIndex) and not frame.index.name:
-            frame = frame.rename_axis("t")
-        levels = [x for x in frame.index.names if x is not None and x not in frame.columns]
-        frame = frame.reset_index(levels)
-        for column in frame.select_dtypes("timedelta"):
-            frame[column] = frame[column].dt.total_seconds()
-        frame = frame.astype(dict.fromkeys(frame.select_dtypes("bool"), float))
-        self.texts[f"<{name}>"] = frame.to_csv(index=False)
+        self.texts[f"<{name}>"] = _as_csv(data)
         return f"<{name}>"
+
+
+def _as_csv(data: Any) -> str:
+    import pandas as pd
+
+    frame = pd.DataFrame(data)
+    if isinstance(frame.index, pd.PeriodIndex):
+        frame = frame.to_timestamp()
+    if isinstance(frame.index, pd.DatetimeIndex | pd.TimedeltaIndex):
+        has_time = any(x == "t" or str(x).lower() == "time" for x in frame.columns)
+        frame = frame.rename_axis(None if has_time else "t")
+    levels = [x for x in frame.index.names if x is not None and x not in frame.columns]
+    frame = frame.reset_index(levels)
+    for column in frame.select_dtypes("timedelta"):
+        frame[column] = frame[column].dt.total_seconds()
+    frame = frame.astype(dict.fromkeys(frame.select_dtypes("bool"), float))
+    # Dates always get a clock, and so count in seconds. The experiment 1.0 is called 1.
+    return frame.to_csv(
+        index=False,
+        date_format="%Y-%m-%dT%H:%M:%S.%f%z",
+        float_format=lambda x: str(x).removesuffix(".0"),
+    )
 
 
 class _ProgressBar(ExitStack):

@@ -1,10 +1,18 @@
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, ClassVar
 
 from ._core import InputError
 
 
 class TraceError(InputError, TypeError):
     """A model's function does something that cannot become a formula."""
+
+    # Those made during a trace, since the function may catch one and go another way.
+    made: ClassVar[ContextVar[list["TraceError"]]] = ContextVar("made")
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.made.get([]).append(self)
 
 
 class NumericalError(RuntimeError):

@@ -83,7 +83,7 @@ class Model:
         self,
         name: str = "",
         *,
-        surrogate: Surrogate | Path | None = None,
+        surrogate: Surrogate | Training | Path | None = None,
         guard: bool = True,
         rtol: float | None = None,
         atol: float | None = None,
@@ -92,10 +92,12 @@ class Model:
         threads: int = 0,
     ) -> Solver:
         """For many solves, for batches, and for `advance`. By default it is "auto"."""
+        if isinstance(surrogate, Training):
+            surrogate = surrogate.surrogate
         if surrogate is not None and not isinstance(surrogate, Surrogate):
             surrogate = self.load_surrogate(surrogate)
         network = surrogate._native if surrogate else None
-        settings = guard, rtol, atol, max_steps, step, threads
+        settings = guard, rtol, atol, max_steps and int(max_steps), step, threads
         return Solver(_core.Solver(self._native, name, network, *settings), self._native)
 
     def solve(

@@ -142,5 +142,6 @@ def _frame(table: _core.Table) -> pd.DataFrame:
     frame = pd.DataFrame(_values_of(table), columns=table.header)
     names, rows = table.experiments()
     if any(names):
-        frame.insert(0, "experiment", np.repeat(names, rows))
+        numbered = all(x.isdecimal() and x == str(int(x)) for x in names)
+        frame.insert(0, "experiment", np.repeat([*map(int, names)] if numbered else names, rows))
     return frame

@@ -38,7 +38,7 @@ class Solver:
 
         After a failure, `NumericalError.result` is the answer with NaN where it was not reached.
         """
-        times = np.asarray(times, dtype=float).reshape(-1)
+        times = as_times(times)
         given, count = _native_values(values)
         answers = np.empty((1 if count is None else count, len(times), len(self.columns)))
         summary = self._native.solve(times, t0, given, answers)
@@ -79,6 +79,16 @@ class Solver:
         return f"Solver '{self._native.name}' for {', '.join(self.columns)}"
 
 
+def as_times(times: ArrayLike) -> Array:
+    """Durations count in seconds, as they do in a table."""
+    array = np.asarray(times).reshape(-1)
+    if array.dtype.kind == "M":
+        raise _core.InputError("Times cannot be dates here. Subtract the start from them.")
+    if array.dtype.kind == "m":
+        array = array / np.timedelta64(1, "s")
+    return array.astype(float, copy=False)
+
+
 def _native_values(values: dict[str, Any]) -> tuple[list[_NamedValues], int | None]:
     """Also the number of cases, if any value is given for each."""
     given: list[_NamedValues] = []
@@ -91,7 +101,7 @@ def _native_values(values: dict[str, Any]) -> tuple[list[_NamedValues], int | No
         if array.ndim > sampled:
             counts.append(len(array))
         if sampled:
-            given.append((name, np.asarray(value[0], dtype=float), np.atleast_2d(array)))
+            given.append((name, as_times(value[0]), np.atleast_2d(array)))
         else:
             given.append((name, None, array.reshape(-1, 1)))
     return given, max(counts, default=None)

@@ -39,6 +39,11 @@ def _infix(sign: str, binding: Binding) -> Operation:
     return lambda a, b: Symbol(f"{{}}{sign}{{}}", [(a, left), (b, binding + 1)], binding)
 
 
+def _expit(x: Any) -> Any:
+    small = np.exp(np.where(x > 0, -x, x))
+    return np.where(x > 0, 1, small) / (1 + small)
+
+
 _SAME_NAMES = "sqrt cbrt exp expm1 log log2 log10 log1p hypot erf sin cos tan sinh cosh tanh sign"
 
 # By the names of NumPy's ufuncs.
@@ -70,7 +75,7 @@ _UFUNCS: dict[str, Operation] = {
     "square": lambda x: x**2,
     "reciprocal": lambda x: 1 / x,
     "exp2": lambda x: 2**x,
-    "expit": lambda x: 0.5 + 0.5 * np.tanh(x / 2),
+    "expit": _expit,
     "floor_divide": lambda a, b: np.floor(a / b),
     "heaviside": lambda x, middle: np.where(x == 0, middle, x > 0),
     "radians": lambda x: x * (math.pi / 180),
@@ -162,6 +167,8 @@ class Symbol:
             x, low, high = arguments
             x = x if low is None else np.maximum(x, low)
             return x if high is None else np.minimum(x, high)
+        if function is np.nan_to_num:
+            raise TraceError("`nan_to_num` has no formula. Avoid the NaN with `np.where`.")
         return function.__wrapped__(*arguments, **options)
 
     def __getattr__(self, name: str) -> Operation:

@@ -37,7 +37,7 @@ def model_text(function: Callable[..., Any], tables: Tables) -> str:
 
 def _plain(value: Any) -> Any:
     """A copy in the types that TOML has."""
-    if isinstance(value, Mapping):
+    if hasattr(value, "items"):
         return {key: _plain(x) for key, x in value.items() if x is not None}
     if isinstance(value, list | tuple):
         return [_plain(x) for x in value]
@@ -49,8 +49,9 @@ def _spread_vectors(table: Tables, arguments: dict[str, Any]) -> Tables:
     spread: Tables = {}
     for name, value in table.items():
         if isinstance(value, list):
-            elements = {f"{name}_{i}": x for i, x in enumerate(value)}
-            arguments[name] = np.array([Symbol(x) for x in elements])
+            array = np.array(value, dtype=object)
+            elements = {"_".join(map(str, (name, *at))): x for at, x in np.ndenumerate(array)}
+            arguments[name] = np.array([Symbol(x) for x in elements]).reshape(array.shape)
         else:
             elements = {name: value}
             arguments[name] = Symbol(name)
@@ -70,7 +71,15 @@ def _call_by_name(function: Callable[..., Any], arguments: dict[str, Any]) -> An
                 f"The function takes '{name}', but the model has only {', '.join(arguments)}. "
                 "Add it to the states, the parameters or the inputs."
             )
-    return function(**given)
+    errors: list[TraceError] = []
+    earlier = TraceError.made.set(errors)
+    try:
+        returned = function(**given)
+    finally:
+        TraceError.made.reset(earlier)
+    if errors:
+        raise errors[0]
+    return returned
 
 
 def _flat(values: Any) -> list[Symbol]:
@@ -91,7 +100,7 @@ def _by_name(returned: Any, states: Sequence[str], arguments: Tables) -> dict[st
     values: dict[str, Symbol] = {}
     for name, value in returned.items():
         if isinstance(arguments.get(name), np.ndarray):
-            values |= {f"{name}_{i}": x for i, x in enumerate(_flat(value))}
+            values |= _by_name(value, [x.form for x in arguments[name].flat], arguments)
         else:
             values[name] = Symbol.of(value)
     if missing := [name for name in states if name not in values]:

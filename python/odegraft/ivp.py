@@ -2,7 +2,8 @@
 
     solve_ivp(f, (0, 10), y0, method=odegraft.ivp.Auto, rtol=1e-8)
 
-The function is traced if it can be, and is then called only once. Otherwise it is called back.
+The function is traced if it can be, and is then called only to check the formulas. Otherwise it is
+called back.
 """
 
 import math
@@ -21,6 +22,7 @@ from ._solver import Array
 __all__ = ["CVODE", "Adams", "Auto", "Dopri5", "Rosenbrock"]
 
 _MOST_TRACED_STATES = 200
+_CHECKS = 8
 
 # The core samples its own interpolant at these places in each step.
 _NODES = chebyshev.chebpts2(8)
@@ -61,8 +63,7 @@ class _Method(OdeSolver):  # type: ignore[misc]
     ) -> None:
         super().__init__(fun, t0, y0, t_bound, vectorized)
         self._error: Exception | None = None
-        self._stepper = _core.Stepper(
-            self._traced(fun),
+        self._settings = (
             self.n,
             self.name,
             rtol,
@@ -71,6 +72,8 @@ class _Method(OdeSolver):  # type: ignore[misc]
             max_step if math.isfinite(max_step) else None,
             list((_NODES + 1) / 2),
         )
+        self._model = self._traced(fun)
+        self._stepper = _core.Stepper(self._model, *self._settings)
         self._ahead: list[tuple[float, Array]] = []
         self._failure = ""
 
@@ -94,12 +97,23 @@ class _Method(OdeSolver):  # type: ignore[misc]
             self._error = error
             return np.full(self.n, np.nan)
 
+    def _is_faithful(self, steps: Array) -> bool:
+        """Whether the formulas give the function's rates at a few points along the steps."""
+        points = steps[:: len(steps) // _CHECKS + 1, len(_NODES) // 2]
+        ours = np.reshape([self._stepper.rates(x[0], x[1:]) for x in points], (-1, self.n))
+        theirs = np.reshape([self._rates(x[0], x[1:].copy()) for x in points], (-1, self.n))
+        return bool((abs(ours - theirs) <= 1e-9 * abs(ours).max(axis=0, initial=0)).all())
+
     def _go_ahead(self) -> None:
         t, end = self.direction * self.t, self.direction * self.t_bound
         end = end if math.isfinite(end) else t + max(1, abs(t))
         self._error = None
         samples, arrived, self._failure = self._stepper.run(t, self.y, end, self._rates)
         steps = samples.reshape(-1, len(_NODES), 1 + self.n)
+        if self._model and (self._failure or not self._is_faithful(steps)):
+            self._model = None
+            self._stepper = _core.Stepper(None, *self._settings)
+            return self._go_ahead()
         steps = steps[steps[:, -1, 0] > steps[:, 0, 0]]
         if arrived and not len(steps):  # The rest is no more than rounding.
             steps = np.tile([end, *self.y], (1, len(_NODES), 1))
@@ -124,7 +138,7 @@ class _Method(OdeSolver):  # type: ignore[misc]
 
 
 class Auto(_Method):
-    """Dormand-Prince while the problem allows it, and CVODE's BDF once it turns stiff."""
+    """Dormand-Prince while the problem allows it, and an implicit method once it turns stiff."""
 
     name = "auto"
 

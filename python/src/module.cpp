@@ -12,17 +12,19 @@
 namespace odegraft::python {
 namespace {
 
-void bind_errors(nb::module_& module) {
-  nb::register_exception_translator([](const std::exception_ptr& exception, void*) {
-    try {
-      std::rethrow_exception(exception);
-    } catch (const Interrupted&) {
-      PyErr_SetNone(PyExc_KeyboardInterrupt);
-    } catch (const OutputError& error) {
-      PyErr_SetString(PyExc_OSError, error.what());
-    }
-  });
-  nb::exception<InputError>(module, "InputError", PyExc_ValueError).attr("__module__") = "odegraft";
+void translate(const std::exception_ptr& exception, void* input_error) {
+  const auto raise = [](void* type, const std::string& message) {
+    PyErr_SetObject(static_cast<PyObject*>(type), nb::cast(message).ptr());
+  };
+  try {
+    std::rethrow_exception(exception);
+  } catch (const Interrupted&) {
+    PyErr_SetNone(PyExc_KeyboardInterrupt);
+  } catch (const OutputError& error) {
+    raise(PyExc_OSError, error.what());
+  } catch (const InputError& error) {
+    raise(input_error, error.what());
+  }
 }
 
 std::vector<std::tuple<std::string, double>> parameters_of(const Model& model) {
@@ -63,7 +65,9 @@ NB_MODULE(_core, module) {
              [](const std::filesystem::path& path, const std::string& x) { write_file(path, x); });
   // A forked child would wait for ever for its parent's OpenMP threads.
   module.def("end_threads", [] { omp_pause_resource_all(omp_pause_soft); });
-  bind_errors(module);
+  PyObject* input_error = PyErr_NewException("odegraft.InputError", PyExc_ValueError, nullptr);
+  module.attr("InputError") = nb::handle(input_error);
+  nb::register_exception_translator(translate, input_error);
   bind_model(module);
   bind_command(module);
   bind_solver(module);

@@ -135,6 +135,7 @@ class ArraySolver {
     check_points(states, given);
     const Conditions conditions(system_, given, states.shape(0));
     std::vector<Strided<const double>> parameters;
+    parameters.reserve(system_.layout().parameters);
     for (const double& x : conditions.base.parameters) parameters.push_back({&x, 0});
     std::vector<Strided<const double>> inputs(system_.layout().inputs);
     for (const auto& [kind, index, values] : conditions.settings)

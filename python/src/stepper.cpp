@@ -1,4 +1,5 @@
 #include <odegraft/core/error.hpp>
+#include <odegraft/core/formulas.hpp>
 #include <odegraft/core/model.hpp>
 #include <odegraft/solvers/classical.hpp>
 
@@ -43,6 +44,14 @@ class Stepper {
                           outcome == Outcome::too_much_work ? "" : result_.status.message);
   }
 
+  // Of a model.
+  nb::object rates(double t, const Dense<1>& state) const {
+    Formulas formulas(solver_->system(), solver_->system().equations().rates);
+    formulas.variables()[Layout::time] = t;
+    std::ranges::copy(span_of(state), &formulas.variables()[Layout::state(0)]);
+    return array_of(formulas.values());
+  }
+
  private:
   System called_back(std::size_t count) {
     Signature signature;
@@ -72,7 +81,8 @@ void bind_stepper(nb::module_& module) {
                     std::size_t, std::optional<double>, std::vector<double>>(),
            arg("model").none(), arg("states"), arg("method"), arg("rtol"), arg("atol").none(),
            arg("max_steps"), arg("longest_gap").none(), arg("samples"))
-      .def("run", &Stepper::run);
+      .def("run", &Stepper::run)
+      .def("rates", &Stepper::rates);
 }
 
 }  // namespace odegraft::python

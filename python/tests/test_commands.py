@@ -41,6 +41,47 @@ def test_frames_are_taken_as_they_come(lag, record):
     assert lag.fit(record.rename(columns={"x": "Level"}), column={"x": "Level"})["k"] == expected
 
 
+def test_dates_and_durations_count_in_seconds(lag):
+    days = pd.DataFrame({"u": 1}, pd.date_range("2026-01-01", periods=2, name="when"))
+    assert lag.solve(input=days)["t"].tolist() == [0, 86400]
+    assert lag.solve(days.index - days.index[0], set={"u": 1})["t"].tolist() == [0, 86400]
+    with pytest.raises(InputError, match="dates"):
+        lag.solver().solve(days.index, u=1)
+
+
+def test_years_need_a_start(lag, record):
+    with pytest.raises(InputError, match="Add t0 = 2000"):
+        lag.fit(record.assign(t=record["t"] + 2000).drop(columns="u"), set={"u": 1})
+
+
+def test_an_experiment_keeps_its_number_and_a_stranger_is_named(lag, record):
+    runs = pd.concat([record.assign(experiment=1), record.assign(experiment=2)])
+    model = lag.fit(runs, each="k").model
+    assert model.solve(input=runs.astype(float)).table["experiment"].unique().tolist() == [1, 2]
+    with pytest.warns(ResultWarning, match="no experiment called 3"):
+        model.solve(input=record.assign(experiment=3))
+
+
+def test_a_header_that_is_not_utf8_can_be_printed(lag, record):
+    record.rename(columns={"x": "x (µg)"}).to_csv("old.csv", index=False, encoding="cp1252")
+    assert "g) as x" in repr(lag.fit("old.csv"))
+
+
+@pytest.mark.filterwarnings("ignore::odegraft.ResultWarning")
+def test_intervals_cover_when_the_data_are_counts():
+    model = Model.from_function(
+        lambda S, sick, beta, gamma: (-beta * S * sick / 1e3, (beta * S / 1e3 - gamma) * sick),
+        {"S": 995, "sick": 5},
+        {"beta": 0.5, "gamma": 0.2},
+    )
+    t = np.arange(80.0)
+    counts = np.random.default_rng(0).poisson(model.solver().solve(t)[:, 1], (200, t.size))
+    fits = [model.fit({"t": t, "sick": x}, fit=["beta", "gamma"], starts=1) for x in counts]
+    for name, truth in model.parameters.items():
+        ends = [fit.details["parameters"][name] for fit in fits]
+        assert 0.9 < np.mean([x["lower"] < truth < x["upper"] for x in ends]) < 0.99
+
+
 def test_solve_gives_a_frame_with_experiments_and_bands(lag, record):
     runs = {"experiment": ["a", "a", "=b", "=b"], "t": [0, 1, 0, 1], "u": [1, 1, 2, 2]}
     solution = lag.solve(input=runs, set={"gain": 2})
@@ -111,13 +152,16 @@ except KeyboardInterrupt as stop:
         assert float(child.communicate(timeout=60)[0]) < 0.1
 
 
-def test_ctrl_c_ends_a_batch():
+@pytest.mark.parametrize(
+    "work", ["solver().solve(1e4, x=numpy.ones(10**6))", "solve(numpy.linspace(0, 1e9, 10**6))"]
+)
+def test_ctrl_c_ends_a_batch_or_one_long_solve(work):
     script = """
 import os, signal, threading, numpy, odegraft
 model = odegraft.Model.from_function(lambda x, v: (v, -x), {"x": 1, "v": 0})
 threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
-model.solver().solve(1e4, x=numpy.ones(10**6))
-"""
+model."""
+    script += work
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
     assert ended.stderr.endswith(b"KeyboardInterrupt\n")
 

@@ -30,7 +30,7 @@ def test_steps_dense_output_and_events_are_exact(method, function, end):
     np.testing.assert_allclose(found.y[0], np.cos(2 * found.t), atol=1e-6)
     np.testing.assert_allclose(found.sol(t)[0], np.cos(2 * t), atol=1e-6)
     np.testing.assert_allclose(abs(found.t_events[0]), (np.arange(6) + 0.5) * np.pi / 2, 1e-6)
-    assert (found.nfev == 0) == (function is traceable)
+    assert (found.nfev < 20) == (function is traceable)
 
 
 def test_a_long_solve_goes_on_past_each_stretch():
@@ -62,3 +62,25 @@ def test_a_blow_up_is_a_failure():
     assert not found.success
     assert "blows up" in found.message
     assert found.t[-1] == pytest.approx(1, abs=1e-5)
+
+
+def forgiving(t, y):
+    try:
+        return -math.sqrt(y[0])
+    except Exception:
+        return 0
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        forgiving,
+        lambda t, y: -y if np.isscalar(t) else 0 * y,
+        lambda t, y: 1.0 * ((y[0] > 0) + (y[0] > -1)),
+        lambda t, y: np.nan_to_num(np.array([-math.inf * y[0] * 0])) - y,
+    ],
+)
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_a_function_that_tracing_would_change_is_called_back(function):
+    ours, theirs = (solve_ivp(function, (0, 1), [1], x, rtol=1e-9) for x in (ivp.Auto, "RK45"))
+    assert ours.y[0, -1] == pytest.approx(theirs.y[0, -1], abs=1e-5)

@@ -17,6 +17,7 @@ FUNCTIONS = [
     lambda a, b: np.sum(np.exp(np.array([a, b])) * [1, 2]) + np.linalg.norm([a, b]),
     lambda a, b: (np.array([[1, 2], [3, 4]]) @ np.hstack([a, b]) * a)[1],
     lambda a, b: scipy.special.erf(a) + scipy.special.expit(b) + np.polyval([1, 2, 3], a),
+    lambda a, b: scipy.special.expit(-100 * a) * np.exp(70),
     lambda a, b: sum(a * i for i in range(500)),
 ]
 
@@ -42,10 +43,12 @@ def test_shared_parts_are_written_once():
 
 
 def test_vectors_time_and_defaults_are_matched_by_name():
-    def rates(t, y, w, scale=2.0):
-        return {"y": np.array([y[1], -w[0] * y[0]]), "clock": scale * t}
+    def rates(t, y, A, scale=2.0):
+        return {"y": A @ y, "clock": scale * t}
 
-    model = Model.from_function(rates, {"y": np.array([0.0, 2.0]), "clock": 0}, {"w": [4]})
+    model = Model.from_function(
+        rates, {"y": np.array([0.0, 2.0]), "clock": 0}, {"A": [[0, 1], [-4, 0]]}
+    )
     assert model.states == ["y_0", "y_1", "clock"]
     copy = pickle.loads(pickle.dumps(model))
     assert copy.solver().solve(1)[0] == pytest.approx([math.sin(2), 2 * math.cos(2), 1], abs=1e-6)
@@ -59,6 +62,7 @@ def test_vectors_time_and_defaults_are_matched_by_name():
         (lambda x: math.sin(x), "np.sin"),
         (lambda x: np.zeros(1).__setitem__(0, x), "in a list"),
         (lambda x: scipy.special.gamma(x), "`gamma` has no formula"),
+        (lambda x: np.nan_to_num(x), "Avoid the NaN"),
         (lambda x: 1j * x, "real numbers"),
         (lambda x, k: x, "takes 'k'"),
         (lambda x: (x, x), "2 rates"),

@@ -55,8 +55,8 @@ class ExplicitStepper final : public OneStepMethod {
   Values between_;
 };
 
-// Dormand-Prince until it senses stiffness, then BDF as far as the next stop. After a stop it
-// goes back to Dormand-Prince only if the stretch ahead is a few of its steps long.
+// Dormand-Prince until it senses stiffness, then an implicit method as far as the next stop. After
+// a stop it goes back to Dormand-Prince only if the stretch ahead is a few of its steps long.
 class AutomaticStepper final : public Stepper {
  public:
   explicit AutomaticStepper(const StepperContext& context)
@@ -98,14 +98,24 @@ class AutomaticStepper final : public Stepper {
   void interpolate(double t, std::span<double> y) override { active_->interpolate(t, y); }
 
  private:
+  // Rosenbrock's method is the faster on a few states, unless its lower order or its cost for each
+  // sensitivity tells.
   Stepper& implicit() {
-    if (!implicit_) implicit_ = make_cvode_stepper(context_, true);
-    return *implicit_;
+    constexpr std::size_t few_states = 10;
+    constexpr double tightest_rtol = 1e-7;
+    const Field& field = context_.field;
+    const bool is_small = field.states() <= few_states && field.columns.count == 0 &&
+                          !field.system().is_opaque() && context_.options.rtol >= tightest_rtol;
+    std::unique_ptr<Stepper>& stepper = is_small ? rosenbrock_ : bdf_;
+    if (!stepper)
+      stepper = is_small ? make_rosenbrock_stepper(context_) : make_cvode_stepper(context_, true);
+    stepper->reset();
+    return *stepper;
   }
 
   StepperContext context_;
   ExplicitStepper<DormandPrince<1>> explicit_;
-  std::unique_ptr<Stepper> implicit_;
+  std::unique_ptr<Stepper> rosenbrock_, bdf_;
   Stepper* active_ = &explicit_;
   StiffnessDetector detector_;
   double evidence_ = 0;

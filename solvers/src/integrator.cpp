@@ -134,6 +134,7 @@ bool Integrator::follow_stretch(double stop) {
 }
 
 bool Integrator::take_step() {
+  problem_->check_interruption();
   if (++steps_since_row_ > options_.max_steps || ++field_.work.steps > total_step_limit_) {
     return give_up(Outcome::too_much_work,
                    fmt::format("The limit of {} steps was reached; if the system is stiff, use "

@@ -3,6 +3,7 @@
 #include <odegraft/core/values.hpp>
 
 #include "explicit_methods.hpp"
+#include "lane_rosenbrock.hpp"
 #include "tolerance.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -26,36 +27,45 @@ HWY_INLINE void for_lanes(const Visit& visit) {
 // Both values are loaded before the choice, which makes it a blend and not a branch.
 HWY_INLINE double pick(bool first, double a, double b) { return first ? a : b; }
 
+struct Job {
+  const Problem* problem = nullptr;
+  Trajectory* result = nullptr;
+};
+
 // Odeint's steppers take one step size, so each lane's step is mapped to [0, 1]:
 // dy/dtau = h f(t + tau h, y). Arrays are [component][lane]. All that a step needs, Odeint's part
 // included, is flattened into one function and vectorised for each instruction set; only a lane
 // that has come to a stop gets scalar attention.
 template <class Scheme>
-class Lanes final : public LaneIntegrator {
+class Lanes {
  public:
-  Lanes(const Dynamics& dynamics, const ClassicalOptions& options)
+  Lanes(const Dynamics& dynamics, const ClassicalOptions& options, Scheme scheme)
       : options_(options),
         layout_(dynamics.layout),
         reads_time_(dynamics.reads_time),
         anchors_(dynamics.anchors > 0 ? dynamics.anchor(Layout::state(0)) : 0),
         faint_level_(faint_level(options)),
         tape_(Tape(dynamics.graph, dynamics.rates, dynamics.variables(), dynamics.fixed())),
-        scheme_(options),
+        scheme_(std::move(scheme)),
         control_(options, Scheme::order),
         detector_(options.rtol),
         pieces_(layout_.inputs) {
-    for (Values* values : {&rates_, &atol_, &peaks_}) values->resize(layout_.states * lanes);
+    for (Values* values : {&rates_, &atol_, &peaks_, &seeds_, &probe_})
+      values->resize(layout_.states * lanes);
     ends_.resize(rates_.size());
     scheme_.resize(rates_);
   }
 
-  void integrate(std::span<const Problem> problems, std::span<Trajectory> results) override {
-    problems_ = problems;
-    results_ = results;
-    end_ = problems[0].times.back();
+  // Returns the jobs that turned stiff.
+  std::span<const Job> integrate(std::span<const Job> jobs) {
+    jobs_ = jobs;
+    stiff_jobs_.clear();
+    if (!is_implicit) stiff_jobs_.reserve(jobs.size());
+    end_ = jobs[0].problem->times.back();
     busy_ = 0;
     for (std::size_t l = 0; l < lanes; ++l) take_next(l);
     while (busy_ > 0) {
+      jobs[0].problem->check_interruption();
       if (std::exchange(any_stale_, false)) refresh_rates();
       step();
       for (std::size_t l = 0; l < lanes; ++l) {
@@ -63,13 +73,15 @@ class Lanes final : public LaneIntegrator {
         if (abandoned_[l] != 0 || (t_[l] >= stop_[l] && !arrive(l))) finish(l);
       }
     }
+    return stiff_jobs_;
   }
 
  private:
-  struct Lane {
-    const Problem* problem = nullptr;
-    Trajectory* result = nullptr;
+  static constexpr bool is_implicit = std::is_same_v<Scheme, LaneRosenbrock>;
+
+  struct Lane : Job {
     Forcing forcing;
+    int attempts = 0;
     double next_row = 0;
     bool stale = false;  // Its rates are from before a jump, or another problem's.
   };
@@ -79,11 +91,12 @@ class Lanes final : public LaneIntegrator {
 
   void take_next(std::size_t l) {
     Lane& lane = lanes_[l];
-    while (!problems_.empty()) {
-      lane.problem = &problems_.front();
-      lane.result = &results_.front();
-      problems_ = problems_.subspan(1);
-      results_ = results_.subspan(1);
+    while (!jobs_.empty()) {
+      static_cast<Job&>(lane) = jobs_.front();
+      jobs_ = jobs_.subspan(1);
+      lane.attempts = 0;
+      const double atol = first_atol(options_, largest_size(lane.problem->state));
+      for (std::size_t i = 0; i < layout_.states; ++i) atol_[i * lanes + l] = atol;
       load(l);
       if (arrive(l)) {
         ++busy_;
@@ -97,11 +110,11 @@ class Lanes final : public LaneIntegrator {
   void load(std::size_t l) {
     Lane& lane = lanes_[l];
     const Problem& problem = *lane.problem;
-    const double atol = first_atol(options_, largest_size(problem.state));
+    lane.result->reached = 0;
+    ++lane.attempts;
     for (std::size_t i = 0; i < layout_.states; ++i) {
       ends_.start[i * lanes + l] = problem.state[i];
       if (anchors_ > 0) tape_.variable(anchors_ + i)[l] = problem.state[i];
-      atol_[i * lanes + l] = atol;
       peaks_[i * lanes + l] = 0;
     }
     for (std::size_t i = 0; i < layout_.parameters; ++i) {
@@ -150,30 +163,52 @@ class Lanes final : public LaneIntegrator {
   }
 
   HWY_NOINLINE void finish(std::size_t l) {
-    Trajectory& result = *lanes_[l].result;
-    result.work.steps = static_cast<std::size_t>(steps_[l]);
-    result.work.rate_evaluations = static_cast<std::size_t>(evaluations_[l]);
-    if (has_faint_state(l)) result.reached = 0;
+    constexpr int most_attempts = 3;
+    Lane& lane = lanes_[l];
+    Trajectory& result = *lane.result;
+    result.work.steps += static_cast<std::size_t>(steps_[l]);
+    result.work.rate_evaluations += static_cast<std::size_t>(evaluations_[l]);
+    if (is_implicit) result.work.jacobians += static_cast<std::size_t>(steps_[l]);
+    if (abandoned_[l] == turned_stiff) stiff_jobs_.push_back(lane);
+    if (abandoned_[l] == 0 && has_faint_state(l)) {
+      load(l);
+      if (!is_field() && lane.attempts <= most_attempts && arrive(l)) return;
+      result.reached = 0;
+    }
     --busy_;
     take_next(l);
   }
 
   [[nodiscard]] bool is_field() const { return layout_.states > most_separate_states; }
 
+  // Unless it is a field, such a state gets a tighter tolerance.
   bool has_faint_state(std::size_t l) {
-    const auto faint = [level = faint_level_ * atol_[l]](double size) {
-      return is_faint(size, level);
+    const auto faint = [&](double size, std::size_t i) {
+      return is_faint(size, faint_level_ * atol_[i * lanes + l]);
     };
     own_peaks_.resize(layout_.states);
     for (std::size_t i = 0; i < layout_.states; ++i) own_peaks_[i] = peaks_[i * lanes + l];
-    if (!is_field()) return std::ranges::any_of(own_peaks_, faint);
-    return faint(largest_size(own_peaks_)) ||
-           std::ranges::any_of(group_ceilings(own_peaks_), faint);
+    if (is_field()) {
+      return faint(largest_size(own_peaks_), 0) ||
+             std::ranges::any_of(group_ceilings(own_peaks_), [&](double x) { return faint(x, 0); });
+    }
+    bool any = false;
+    for (std::size_t i = 0; i < layout_.states; ++i) {
+      if (!faint(own_peaks_[i], i)) continue;
+      atol_[i * lanes + l] = atol_for_peak(options_, own_peaks_[i]);
+      any = true;
+    }
+    return any;
   }
 
   void refresh_rates() {
     tape_.prepare();
-    run_tape(ends_.start, 0);
+    if constexpr (is_implicit) {
+      std::copy_n(tape_.variable(0), tape_.result(0) - tape_.variable(0),
+                  scheme_.derivatives.variable(0));
+      scheme_.derivatives.prepare();
+    }
+    run(tape_, ends_.start, 0);
     for (std::size_t l = 0; l < lanes; ++l) {
       if (!std::exchange(lanes_[l].stale, false)) continue;
       ++evaluations_[l];
@@ -184,24 +219,24 @@ class Lanes final : public LaneIntegrator {
     }
   }
 
-  // The rates at the fraction `tau` of each lane's step, left in the tape's results.
-  void run_tape(const Values& y, double tau) {
+  // At the fraction `tau` of each lane's step.
+  void run(LaneEvaluator& tape, const Values& y, double tau) {
     if (reads_time_) {
-      double* time = tape_.variable(Layout::time);
+      double* time = tape.variable(Layout::time);
       for_lanes([&](std::size_t l) { time[l] = smaller(t_[l] + tau * h_[l], stop_[l]); });
     }
     for (std::size_t i = 0; i < pieces_.size(); ++i) {
       const Pieces& p = pieces_[i];
-      double* u = tape_.variable(layout_.input(i));
+      double* u = tape.variable(layout_.input(i));
       for_lanes([&](std::size_t l) {
         u[l] = p.value[l] + p.slope[l] * (t_[l] - p.start[l] + tau * h_[l]);
       });
     }
     // Adding zero keeps the compiler from calling memcpy, which is slow for so little.
-    for_states([from = y.data(), to = tape_.variable(Layout::state(0))](auto i, auto) {
+    for_states([from = y.data(), to = tape.variable(Layout::state(0))](auto i, auto) {
       to[i] = from[i] + 0.0;
     });
-    tape_.run();
+    tape.run();
   }
 
   void times_step(const double* f, Values& result) {
@@ -214,16 +249,20 @@ class Lanes final : public LaneIntegrator {
       h_[l] = target_[l] - t_[l];
     });
     times_step(rates_.data(), ends_.start_rates);
+    if constexpr (is_implicit) {
+      run(scheme_.derivatives, ends_.start, 0);
+      scheme_.linearize(h_.data(), [&](std::size_t i) { return pieces_[i].slope.data(); });
+    }
     double evaluations = 0;
     const auto system = [&](const Values& y, Values& f, double tau) {
-      run_tape(y, tau);
+      run(tape_, y, tau);
       times_step(tape_.result(0), f);
       ++evaluations;
     };
     const Attempt x = scheme_.attempt(system, 0.0, 1.0, ends_);
     const Row errors = error_norm<lanes>(x, layout_.states, atol_.data(), options_.rtol);
     judge(errors, evaluations);
-    if (options_.method == Method::automatic) sense_stiffness(x);
+    if (!is_implicit && options_.method == Method::automatic) sense_stiffness(x);
     // An attempt's last evaluation was at its end, so the tape holds the next step's rates.
     for_states([&, y = ends_.start.data(), f = rates_.data(), peaks = peaks_.data(), new_y = x.end,
                 new_f = tape_.result(0)](auto i, auto l) {
@@ -231,13 +270,28 @@ class Lanes final : public LaneIntegrator {
       f[i] = pick(accepted_[l] != 0, new_f[i], f[i]);
       peaks[i] = larger(peaks[i], std::abs(y[i]));
     });
-    if (faint_level_ == 0 || is_field()) return;
-    for_states([&, y = ends_.start.data(), f = rates_.data(), atol = atol_.data(),
-                level = faint_level_](auto i, auto l) {
-      const bool sprouting =
-          is_faint(y[i], level * atol[i]) & (std::copysign(1.0, y[i]) * f[i] > 0);
-      abandoned_[l] = pick(sprouting, 1, abandoned_[l]);
+    if (faint_level_ > 0 && !is_field()) abandon_sprouts();
+  }
+
+  // Resolution::grows_by_itself(), in all lanes at once.
+  void abandon_sprouts() {
+    Row counts{};
+    double* seeds = seeds_.data();
+    const double* y = ends_.start.data();
+    const double* f = rates_.data();
+    for_states([&, atol = atol_.data(), level = faint_level_](auto i, auto l) {
+      const bool growing = (std::copysign(1.0, y[i]) * f[i] > 0) & (h_[l] > 0);
+      counts[l] += seeds[i] = (is_faint(y[i], level * atol[i]) & growing) ? 1 : 0;
     });
+    for (Row before{}; counts != before && counts != Row{};) {
+      before = std::exchange(counts, {});
+      for_states([&, to = probe_.data()](auto i, auto) { to[i] = pick(seeds[i] != 0, 0, y[i]); });
+      run(tape_, probe_, 0);
+      for_states([&, without = tape_.result(0)](auto i, auto l) {
+        counts[l] += seeds[i] = pick(without[i] / f[i] < 0.5, seeds[i], 0);
+      });
+    }
+    for_lanes([&](std::size_t l) { abandoned_[l] = pick(counts[l] > 0, 1, abandoned_[l]); });
   }
 
   void judge(const Row& errors, double evaluations) {
@@ -263,8 +317,8 @@ class Lanes final : public LaneIntegrator {
       evidence_[l] = pick(accepted_[l] != 0, detector.weigh(evidence_[l], gap.squared_stiffness(l)),
                           evidence_[l]);
       const double smooth_for = smaller(breakpoint_[l], end) - t_[l];
-      abandoned_[l] =
-          pick(StiffnessDetector::is_stiff(evidence_[l], h_[l], smooth_for), 1, abandoned_[l]);
+      abandoned_[l] = pick(StiffnessDetector::is_stiff(evidence_[l], h_[l], smooth_for),
+                           turned_stiff, abandoned_[l]);
     });
   }
 
@@ -274,6 +328,8 @@ class Lanes final : public LaneIntegrator {
       for_lanes([&](std::size_t l) { visit(row + l, l); });
     }
   }
+
+  static constexpr double turned_stiff = 2;  // In abandoned_, where 1 is for any other reason.
 
   alignas(64) Row t_{}, h_{}, target_{}, stop_{}, breakpoint_{}, size_{};
   Row accepted_{}, abandoned_{}, evidence_{}, steps_{}, steps_at_stop_{}, evaluations_{};
@@ -289,24 +345,49 @@ class Lanes final : public LaneIntegrator {
   StepControl control_;
   StiffnessDetector detector_;
 
-  std::span<const Problem> problems_;  // Those not yet taken up.
-  std::span<Trajectory> results_;
+  std::span<const Job> jobs_;  // Those not yet taken up.
+  std::vector<Job> stiff_jobs_;
   double end_ = 0;
   std::array<Lane, lanes> lanes_;
   std::size_t busy_ = 0;
   bool any_stale_ = false;
 
   StepEnds ends_;
-  Values rates_, atol_, peaks_;
+  Values rates_, atol_, peaks_, seeds_, probe_;
   AlignedVector<Pieces> pieces_;
+};
+
+// The method's own lanes; and for `auto`, Rosenbrock's for what turns stiff in them.
+template <class Scheme>
+class Relay final : public LaneIntegrator {
+ public:
+  Relay(const Dynamics& dynamics, const ClassicalOptions& options, Scheme scheme)
+      : first_(dynamics, options, std::move(scheme)) {
+    if (options.method == Method::automatic && dynamics.layout.states <= most_implicit_lane_states)
+      stiff_.emplace(dynamics, options, LaneRosenbrock(dynamics));
+  }
+
+  void integrate(std::span<const Problem> problems, std::span<Trajectory> results) override {
+    jobs_.clear();
+    for (std::size_t i = 0; i < problems.size(); ++i) jobs_.push_back({&problems[i], &results[i]});
+    const std::span<const Job> left = first_.integrate(jobs_);
+    if (stiff_ && !left.empty()) stiff_->integrate(left);
+  }
+
+ private:
+  Lanes<Scheme> first_;
+  std::optional<Lanes<LaneRosenbrock>> stiff_;
+  std::vector<Job> jobs_;
 };
 
 std::unique_ptr<LaneIntegrator> make_lanes(const Dynamics& dynamics,
                                            const ClassicalOptions& options) {
-  if (options.method == Method::rk4) {
-    return std::make_unique<Lanes<RungeKutta4<lanes>>>(dynamics, options);
-  }
-  return std::make_unique<Lanes<DormandPrince<lanes>>>(dynamics, options);
+  const auto with = [&]<class Scheme>(Scheme scheme) -> std::unique_ptr<LaneIntegrator> {
+    return std::make_unique<Relay<Scheme>>(dynamics, options, std::move(scheme));
+  };
+  if (options.method == Method::rosenbrock) return with(LaneRosenbrock(dynamics));
+  if (options.method == Method::rk4) return with(RungeKutta4<lanes>(options));
+  return with(DormandPrince<lanes>(options));
 }
 
 }  // namespace odegraft::HWY_NAMESPACE
@@ -319,12 +400,11 @@ HWY_EXPORT(make_lanes);
 
 std::unique_ptr<LaneIntegrator> make_lane_integrator(const Dynamics& dynamics,
                                                      const ClassicalOptions& options) {
-  constexpr std::size_t most_states = 2000;  // Beyond this the lanes no longer fit in cache.
   const Method method = options.method;
-  const bool is_explicit =
-      method == Method::automatic || method == Method::dopri5 || method == Method::rk4;
-  if (!is_explicit || dynamics.rates.empty() || !dynamics.switches.empty() ||
-      dynamics.layout.states > most_states) {
+  // Beyond this the lanes no longer fit in cache.
+  const std::size_t most_states = method == Method::rosenbrock ? most_implicit_lane_states : 2000;
+  if (method == Method::cvode_bdf || method == Method::cvode_adams || dynamics.rates.empty() ||
+      !dynamics.switches.empty() || dynamics.layout.states > most_states) {
     return nullptr;
   }
   return HWY_DYNAMIC_DISPATCH(make_lanes)(dynamics, options);

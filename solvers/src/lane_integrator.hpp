@@ -9,11 +9,13 @@
 
 namespace odegraft {
 
-/// Solves many problems at once with an explicit method, one in each SIMD lane. Every lane has its
+inline constexpr std::size_t most_implicit_lane_states = 64;
+
+/// Solves many problems at once with a one-step method, one in each SIMD lane. Every lane has its
 /// own time and step size, and takes up the next problem when it finishes.
 ///
-/// It does only the common job: smooth rates and no sensitivities. A problem that fails, turns
-/// stiff or needs another tolerance is left with rows unreached, for the Integrator to solve.
+/// It does only the common job: smooth rates and no sensitivities. A problem that fails or
+/// needs more care is left with rows unreached, for the Integrator to solve.
 class LaneIntegrator {
  public:
   virtual ~LaneIntegrator() = default;

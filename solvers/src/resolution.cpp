@@ -125,7 +125,6 @@ bool Resolution::grows_by_itself(double t, std::span<const double> states) {
 }
 
 Resolution::Verdict Resolution::conclude() {
-  constexpr double share_of_peak = 1e-2;
   constexpr double deepening = 1e-30;
   const double per_atol = faint_level(options_);
   Verdict verdict = Verdict::resolved;
@@ -141,7 +140,7 @@ Resolution::Verdict Resolution::conclude() {
   }
   for (std::size_t i = 0; i < atol_.size(); ++i) {
     if (is_faint(peaks_[i], per_atol * atol_[i])) {
-      atol_[i] = share_of_peak * options_.rtol * peaks_[i];
+      atol_[i] = atol_for_peak(options_, peaks_[i]);
       verdict = Verdict::faint;
     }
     peaks_[i] = 0;

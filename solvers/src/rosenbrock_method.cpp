@@ -34,6 +34,25 @@ using Vector = Odeint::state_type;
 
 }  // namespace
 
+RosenbrockTable rosenbrock_table() {
+  const Coefficients x;
+  return {x.gamma.value,
+          {0, x.c2, x.c3, x.c4, 1, 1},
+          {x.d1, x.d2, x.d3, x.d4},
+          {{{},
+            {x.a21},
+            {x.a31, x.a32},
+            {x.a41, x.a42, x.a43},
+            {x.a51, x.a52, x.a53, x.a54},
+            {x.a51, x.a52, x.a53, x.a54, 1}}},
+          {{{},
+            {x.c21},
+            {x.c31, x.c32},
+            {x.c41, x.c42, x.c43},
+            {x.c51, x.c52, x.c53, x.c54},
+            {x.c61, x.c62, x.c63, x.c64, x.c65}}}};
+}
+
 struct RosenbrockMethod::Work {
   explicit Work(std::size_t size) : start(size), end(size), error(size), between(size) {}
 

@@ -1,11 +1,23 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <memory>
 
 // This header is also compiled as C++17: Boost 1.74's uBLAS, which rosenbrock4 needs, is not C++20.
 
 namespace odegraft {
+
+/// The coefficients of Odeint's rosenbrock4, which is Hairer and Wanner's RODAS, by stage.
+struct RosenbrockTable {
+  static constexpr std::size_t stages = 6;
+  using Weights = std::array<double, stages>;
+
+  double gamma;
+  Weights times, slopes;
+  std::array<Weights, stages> a, c;
+};
+RosenbrockTable rosenbrock_table();
 
 /// One step of Odeint's rosenbrock4, on plain arrays of a fixed size.
 class RosenbrockMethod {

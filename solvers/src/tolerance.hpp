@@ -29,6 +29,12 @@ inline double faint_level(const ClassicalOptions& options) {
   return options.atol || options.fixed_step ? 0 : 1e-4 / std::min(options.rtol, 1e-6);
 }
 
+/// For a second attempt at a state that stayed faint.
+inline double atol_for_peak(const ClassicalOptions& options, double peak) {
+  constexpr double share = 1e-2;
+  return share * options.rtol * peak;
+}
+
 /// The states of a larger system are taken to be a field, with tails that are meant to be faint.
 /// Only the largest of each group is judged.
 inline constexpr std::size_t most_separate_states = 100;

@@ -7,6 +7,7 @@
 
 #include "backends.hpp"
 #include "cvode_linear.hpp"
+#include "instruction_sets.hpp"
 
 namespace odegraft {
 namespace {
@@ -44,6 +45,45 @@ TEST_P(Stiff, TakesFewStepsWithSensitivitiesAndInBatches) {
               5e-3);
   EXPECT_LT(result.work.steps, 2000);
   EXPECT_LT(batch[0].work.steps, 1000);
+}
+
+// The traces start at zero and stay faint, and the rates read the time and an input.
+TEST(Lanes, TakeStiffCasesToTheEndAndAgreeWithCvode) {
+  const System system = parse_model(R"toml(
+    states.a = { initial = 1, rate = "-k*(a - sin(t) - u) - 1e9*a*b" }
+    states.b = { initial = 0, rate = "1e-6*a^2 - 1e5*b + c" }
+    states.c = { initial = 0, rate = "b - c" }
+    parameters.k = 1
+    inputs.u = {})toml")
+                            .system;
+  std::vector<Case> cases(40, system.default_case({Input({0, 1, 3}, {2, 3, 2})}));
+  for (std::size_t i = 0; i < cases.size(); ++i) cases[i].parameters[0] = std::pow(1.4, i);
+  const std::array times{0.5, 3.0};
+  const auto exact =
+      make_classical_solver(system, {Method::cvode_bdf, 1e-11, 1e-25})->solve(cases, times);
+  for_each_instruction_set([&] {
+    for (const Method method : {Method::automatic, Method::rosenbrock}) {
+      const auto found = make_classical_solver(system, {method, 1e-6})->solve(cases, times);
+      for (std::size_t i = 0; i < cases.size(); ++i) {
+        EXPECT_LT(found[i].work.steps, 3000);
+        for (std::size_t k = 0; k < exact[i].states.size(); ++k)
+          ASSERT_NEAR(found[i].states[k] / exact[i].states[k], 1, 1e-4) << i << ", " << k;
+      }
+    }
+  });
+}
+
+TEST(Lanes, LeaveASeedThatGrowsByItselfToTheIntegrator) {
+  const System system = parse_model(R"toml(
+    states.big = { initial = 1, rate = "0" }
+    states.x = { initial = 1e-20, rate = "y" }
+    states.y = { initial = 1e-20, rate = "x" })toml")
+                            .system;
+  const std::vector<Case> cases(smallest_batch, system.default_case());
+  for (const Method method : {Method::automatic, Method::rosenbrock})
+    EXPECT_NEAR(
+        make_classical_solver(system, {method})->solve(cases, std::array{46.0})[0].states[1],
+        1e-20 * std::exp(46), 1e-5);
 }
 
 TEST(Automatic, StaysExplicitWhileItCan) {

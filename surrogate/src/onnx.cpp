@@ -103,6 +103,7 @@ class Exporter {
   Name features(const Name& initial) {
     const Encoder& encoder = map_.encoder;
     std::vector<Name> parts;
+    parts.reserve(encoder.quantities.size());
     for (const Encoder::Quantity& q : encoder.quantities)
       parts.push_back(quantity(q, column(q.variable, initial)));
     if (!parts.empty()) parts = {product(g_.apply("Concat", parts, 1), encoder.projection)};

@@ -20,7 +20,7 @@ constexpr std::size_t largest_header = 100'000'000;  // The format's own limit.
 template <class T>
 std::string packed(const BasicMatrix<T>& matrix) {
   std::string bytes;
-  for (std::size_t i = 0; i < matrix.rows(); ++i) {
+  for (std::size_t i = 0; matrix.columns() > 0 && i < matrix.rows(); ++i) {
     bytes.append(reinterpret_cast<const char*>(matrix[i]), matrix.columns() * sizeof(T));
   }
   return bytes;
@@ -82,6 +82,19 @@ std::string encode_tensors(const TensorFile& file) {
   return std::string(length.begin(), length.end()) + text + data;
 }
 
+json parse_json(std::string_view text) {
+  constexpr int deepest = 16;
+  json parsed = json::parse(
+      text,
+      [](int depth, auto, auto&) {
+        if (depth > deepest) throw std::runtime_error("its header is nested too deeply");
+        return true;
+      },
+      false);
+  if (parsed.is_discarded()) throw std::runtime_error("its header is not JSON");
+  return parsed;
+}
+
 TensorFile decode_tensors(std::string_view bytes) {
   std::uint64_t length = 0;
   std::memcpy(&length, bytes.data(), std::min(length_bytes, bytes.size()));
@@ -89,7 +102,7 @@ TensorFile decode_tensors(std::string_view bytes) {
       length > std::min(largest_header, bytes.size() - length_bytes)) {
     throw std::runtime_error("it has no whole safetensors header");
   }
-  const json header = json::parse(bytes.substr(length_bytes, length), nullptr, false);
+  const json header = parse_json(bytes.substr(length_bytes, length));
   if (!header.is_object() || !header.contains("__metadata__")) {
     throw std::runtime_error("its header is not one of odegraft's");
   }

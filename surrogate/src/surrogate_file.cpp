@@ -69,7 +69,7 @@ Network blank_network(const TensorFile& file, std::string_view name) {
 }
 
 FlowMap unpack(TensorFile file) {
-  auto map = nlohmann::json::parse(file.metadata.at("description")).get<FlowMap>();
+  auto map = parse_json(file.metadata.at("description")).get<FlowMap>();
   map.fingerprint = std::stoull(file.metadata.at("fingerprint"), nullptr, 16);
   map.basis = std::move(file.doubles.at("basis"));
   map.branch = blank_network(file, "branch");

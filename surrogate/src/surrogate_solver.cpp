@@ -94,6 +94,7 @@ class SurrogateSolver final : public Solver {
     bool any_alive = true;
     for (std::size_t w = 0; any_alive && window_.first_row + window_.rows < first.times.size();
          ++w) {
+      first.check_interruption();
       open_window(w);
       rejected_.clear();
       for (std::size_t p = 0; p < problems_.size(); p += lanes) {
@@ -246,7 +247,6 @@ class SurrogateSolver final : public Solver {
       Problem& retry = retries_.emplace_back(problems_[p]);
       retry.t0 = window_.start;
       retry.times = window_.times;
-      retry.batched &= map_.trunk.clock.knee == 0;  // Lanes are of no use to a stiff system.
       retry.state = {state(p), n_};
       retry.seed = {sensitivities(p), n_ * columns_};
       reset(retried_[retries_.size() - 1], retry);

@@ -240,8 +240,13 @@ class Trainer {
     return options_.processes->max(own.count());
   }
 
-  // How far past its budget the clock lets training run.
+  // How far past its budget the clock lets training run. A sanitizer's checks are many times
+  // slower.
+#ifdef __SANITIZE_ADDRESS__
+  static constexpr double grace = 100;
+#else
   static constexpr double grace = 1.25;
+#endif
 
   std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
   const TrainOptions& options_;

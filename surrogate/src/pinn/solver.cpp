@@ -59,6 +59,7 @@ class PinnSolver final : public Solver {
     double stretch = 0;  // Of the last fallback, if no window has passed since.
     for (keep_rows_here(); result_->status.ok() && result_->reached < result_->rows;
          keep_rows_here()) {
+      problem_->check_interruption();
       const double limit = next_breakpoint();
       const double end = limit - t_ < 1.1 * length ? limit : t_ + length;
       const PinnWindow window{problem_, t_, end - t_, state_, sensitivities_, inputs_, least_size};

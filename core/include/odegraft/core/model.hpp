@@ -21,7 +21,8 @@ struct Model {
   std::vector<Noise> noise;  ///< One per observable.
   std::optional<Domain> domain;
   std::optional<Calibration> calibration;
-  std::string source;  ///< The file's text.
+  std::string source;      ///< The file's text.
+  bool states_t0 = false;  ///< Or else it is 0 by default.
 
   /// The parameter or the initial state called `name`, with any bounds, scale and prior that the
   /// file gives it.

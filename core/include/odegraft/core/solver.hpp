@@ -1,5 +1,6 @@
 #pragma once
 
+#include <odegraft/core/error.hpp>
 #include <odegraft/core/points.hpp>
 #include <odegraft/core/system.hpp>
 
@@ -38,6 +39,12 @@ struct Problem {
   bool batched = false;
   /// Whether it is one of a host's many steps, whose errors add up however short each is.
   bool is_step = false;
+  const std::atomic<bool>* interruption = nullptr;
+
+  /// For a backend to call now and then. See Solver::set_interruption().
+  void check_interruption() const {
+    if (interruption != nullptr && *interruption) throw Interrupted();
+  }
 
   /// The column of the first coefficient of wanted->inputs[k].
   [[nodiscard]] std::size_t input_column(std::size_t k) const {
@@ -70,10 +77,10 @@ class Solver {
   void set_threads(std::size_t threads) { threads_ = threads; }
   [[nodiscard]] std::size_t threads() const { return threads_; }
 
-  /// Once the flag is true, the next solve throws Interrupted, in this solver and its clones. That
+  /// Once the flag is true, a solve throws Interrupted, in this solver and its clones. That
   /// ends any long operation on them. The flag must outlive them.
   void set_interruption(const std::atomic<bool>* flag) { interruption_ = flag; }
-  void check_interruption() const;
+  void check_interruption() const { Problem{.interruption = interruption_}.check_interruption(); }
 
   /// One trajectory at `times`, which must not decrease or precede the case's t0.
   Trajectory solve(const Case& problem, std::span<const double> times,
