@@ -97,9 +97,11 @@ def _as_csv(data: Any) -> str:
     frame = frame.reset_index(levels)
     for column in frame.select_dtypes("timedelta"):
         frame[column] = frame[column].dt.total_seconds()
-    frame = frame.astype(dict.fromkeys(frame.select_dtypes("bool"), float))
-    # Dates always get a clock, and so count in seconds. The experiment 1.0 is called 1.
-    return frame.to_csv(
+    if all(x.kind in "biuf" for x in frame.dtypes):
+        return _core.csv(list(map(str, frame)), frame.to_numpy(float, na_value=np.nan))
+    # Numbers are written as above, so the experiment 1.0 is called 1. Dates always get a clock,
+    # and so count in seconds.
+    return frame.astype(dict.fromkeys(frame.select_dtypes("bool"), float)).to_csv(
         index=False,
         date_format="%Y-%m-%dT%H:%M:%S.%f%z",
         float_format=lambda x: str(x).removesuffix(".0"),

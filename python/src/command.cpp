@@ -86,6 +86,9 @@ nb::tuple experiments_of(const ResultTable& table) {
 }  // namespace
 
 void bind_command(nb::module_& module) {
+  module.def("csv", [](std::vector<std::string> header, const Dense<2>& rows) {
+    return ResultTable{std::move(header), {{"", {rows.data(), rows.data() + rows.size()}}}}.csv();
+  });
   nb::class_<ResultTable>(module, "Table")
       .def_ro("header", &ResultTable::header)
       .def("parts", parts_of)

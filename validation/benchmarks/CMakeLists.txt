@@ -10,3 +10,5 @@ target_include_directories(guard PRIVATE ${PROJECT_SOURCE_DIR}/surrogate/tests)
 foreach(name fits sampling)
   odegraft_program(${name} SOURCES ${name}.cpp LINK odegraft::inverse odegraft::plugin fmt::fmt)
 endforeach()
+odegraft_program(features SOURCES features.cpp
+  LINK odegraft_commands odegraft::hosts nlohmann_json::nlohmann_json)

@@ -22,11 +22,11 @@ def odegraft(*arguments: object) -> Any:
     return json.loads(output_of("odegraft", *arguments, "--json"))
 
 
-def best_seconds(work: Callable[[], object], runs: int = 7) -> float:
-    """The shortest of several runs, after one that compiles and warms up."""
+def best_seconds(work: Callable[[], object], runs: int = 200) -> float:
+    """The shortest of the runs that fit in a second, after one that compiles and warms up."""
     work()
-    times = []
-    for _ in range(runs):
+    times: list[float] = []
+    while len(times) < runs and sum(times) < 1:
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
