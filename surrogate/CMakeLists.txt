@@ -16,3 +16,10 @@ target_include_directories(odegraft_surrogate SYSTEM PRIVATE ${PROTOZERO_INCLUDE
 odegraft_tests(surrogate
   SOURCES tests/file_test.cpp tests/network_test.cpp tests/solver_test.cpp tests/train_test.cpp
   LINK odegraft::surrogate odegraft::solvers hwy::hwy)
+
+# With checks on its accumulators too, training would take thirty times as long. The matrices'
+# bounds are still checked.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address")
+  set_source_files_properties(src/kernels.cpp PROPERTIES
+    COMPILE_OPTIONS "-O3;-fno-sanitize=undefined;-fno-sanitize-address-use-after-scope")
+endif()

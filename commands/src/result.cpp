@@ -1,6 +1,10 @@
 #include "result.hpp"
 
+#include <odegraft/core/parallel.hpp>
 #include <odegraft/core/table.hpp>
+
+#include <numeric>
+#include <utility>
 
 namespace odegraft::commands {
 
@@ -11,19 +15,41 @@ std::vector<double> ResultTable::column(std::size_t part, std::size_t index) con
   return values;
 }
 
+// Stretches of rows are written on all threads.
 std::string ResultTable::csv() const {
-  CsvWriter writer;
-  if (named()) writer.cell("experiment");
-  for (const std::string& name : header) writer.cell(name);
-  writer.end_row();
+  constexpr std::size_t most_rows = 4096;
+  struct Stretch {
+    const std::string* experiment;
+    std::span<const double> values;
+    CsvWriter writer;
+  };
+  std::vector<Stretch> stretches;
   for (const auto& [experiment, values] : parts) {
-    for (std::size_t first = 0; first < values.size(); first += header.size()) {
-      if (named()) writer.cell(experiment);
-      for (const double value : std::span(values).subspan(first, header.size())) writer.cell(value);
+    for (std::span rest(values); !rest.empty(); rest = rest.subspan(stretches.back().values.size()))
+      stretches.push_back(
+          {&experiment, rest.first(std::min(rest.size(), most_rows * header.size()))});
+  }
+  parallel_for(stretches.size(), 0, [&](std::size_t k, std::size_t) {
+    CsvWriter writer;
+    for (std::size_t first = 0; first < stretches[k].values.size(); first += header.size()) {
+      if (named()) writer.cell(*stretches[k].experiment);
+      for (const double value : stretches[k].values.subspan(first, header.size()))
+        writer.cell(value);
       writer.end_row();
     }
-  }
-  return writer.text();
+    stretches[k].writer = std::move(writer);
+  });
+
+  CsvWriter top;
+  if (named()) top.cell("experiment");
+  for (const std::string& name : header) top.cell(name);
+  top.end_row();
+  std::string text = top.text();
+  text.reserve(std::accumulate(
+      stretches.begin(), stretches.end(), text.size(),
+      [](std::size_t size, const Stretch& x) { return size + x.writer.text().size(); }));
+  for (Stretch& x : stretches) text += std::exchange(x.writer, {}).text();
+  return text;
 }
 
 }  // namespace odegraft::commands

@@ -1,6 +1,7 @@
 #include <odegraft/core/error.hpp>
 #include <odegraft/core/file.hpp>
 #include <odegraft/core/operation.hpp>
+#include <odegraft/core/parallel.hpp>
 #include <odegraft/core/table.hpp>
 #include <odegraft/core/text.hpp>
 
@@ -105,7 +106,7 @@ class Table::Scanner {
       more = !at_line_end();
     }
     while (!cells.empty() && cells.back().size == 0) cells.pop_back();
-    at_ += text_.compare(at_, 2, "\r\n") == 0 ? 2 : 1;
+    at_ += text_[at_] == '\r' && text_[at_ + 1] == '\n' ? 2 : 1;
     ++line_;
     return comment_;
   }
@@ -126,7 +127,16 @@ class Table::Scanner {
     const bool quoted = !comment_ && at_ + 1 < text_.size() && text_[at_] == '"' &&
                         text_[at_ + 1] != '\n' && text_[at_ + 1] != '\r';
     std::size_t end = quoted ? unquote() : at_;
-    while (!at_cell_end()) text_[end++] = text_[at_++];
+    const char* rest = text_.data() + at_;
+    const auto length =
+        static_cast<std::size_t>(std::find_if(rest, text_.c_str() + text_.size(),
+                                              [separator = table_.separator_](char c) {
+                                                return (c == separator) | (c == '\n') | (c == '\r');
+                                              }) -
+                                 rest);
+    if (quoted) std::copy(rest, rest + length, &text_[end]);
+    at_ += length;
+    end += length;
     while (begin < end && is_space(begin)) ++begin;
     while (begin < end && is_space(end - 1)) --end;
     return {begin, end - begin};
@@ -162,6 +172,7 @@ Table::Table(std::string text, std::string file) : text_(std::move(text)), file_
   }
   if (text_.starts_with(byte_order_mark)) text_.erase(0, byte_order_mark.size());
   separator_ = find_separator(text_);
+  const bool may_hold_commas = text_.find(separator_ == ',' ? '"' : ',') != std::string::npos;
   std::vector<Cell> cells;
   // The header is the last row without a number before the first with one; any above it are titles.
   // If there is none it is the last comment, as NumPy writes it.
@@ -194,7 +205,7 @@ Table::Table(std::string text, std::string file) : text_(std::move(text)), file_
     header_line_ = line;
     header_is_comment = comment;
   }
-  find_decimal_marks();
+  if (may_hold_commas) find_decimal_marks();
   if (rows() == 0) {
     throw InputError(
         fmt::format("{}: The table has no rows. Give a header, such as t,x, and a "
@@ -209,6 +220,12 @@ void Table::add_row(std::span<const Cell> cells, std::size_t line) {
         fmt::format("{}:{}: This row has {} cells, but the header on line {} has {}. "
                     "Name every column, and write decimals with a point.",
                     file_, line, cells.size(), header_line_, header_.size()));
+  }
+  // The first rows tell about how many will follow.
+  if (constexpr std::size_t sample = 1000; rows() == sample) {
+    const std::size_t share = text_.size() / std::max<std::size_t>(cells[0].offset, 1) + 1;
+    cells_.reserve(cells_.size() * share);
+    for (auto* x : {&row_starts_, &lines_}) x->reserve(sample * share);
   }
   cells_.insert(cells_.end(), cells.begin(), cells.end());
   row_starts_.push_back(cells_.size());
@@ -243,10 +260,10 @@ std::vector<double> Table::numbers(std::size_t column) const {
   };
   std::vector<double> values(rows(), not_a_number);
   const bool commas_in_doubt = decimal_points_ || !(decimal_commas_ || separator_ == ';');
-  for (std::size_t row = 0; row < rows(); ++row) {
+  const auto read = [&](std::size_t row) {
     const std::string_view cell = text(row, column);
     auto value = parse_number(cell);
-    if (!value && is_missing(cell)) continue;
+    if (!value && is_missing(cell)) return;
     const bool ambiguous = value ? decimal_commas_ && could_be_thousands(cell, '.')
                                  : commas_in_doubt && could_be_thousands(cell, ',');
     if (!value) value = parse_with_comma(cell);
@@ -258,7 +275,11 @@ std::vector<double> Table::numbers(std::size_t column) const {
                    "table with decimal points and no thousands separators");
     }
     values[row] = *value;
-  }
+  };
+  constexpr std::size_t chunk = 1 << 14;
+  parallel_for((rows() + chunk - 1) / chunk, 0, [&](std::size_t k, std::size_t) {
+    for (std::size_t row = k * chunk; row < std::min(rows(), (k + 1) * chunk); ++row) read(row);
+  });
   return values;
 }
 

@@ -46,12 +46,14 @@ void find_step(Optimum& point, const Eigen::VectorXd& gradient, bool restrained)
   for (Index i = 0; i < gradient.size(); ++i) {
     if (!point.held[i] && point.at.jacobian.col(i).squaredNorm() > 1e-280) moving.push_back(i);
   }
+  point.step.setZero(gradient.size());
+  point.gain = 0;
+  if (moving.empty()) return;
   Eigen::MatrixXd columns = point.at.jacobian(Eigen::all, moving);
   const Eigen::VectorXd scales = columns.colwise().norm().cwiseInverse();
   columns *= scales.asDiagonal();
   Eigen::MatrixXd normal = ridge * Eigen::MatrixXd::Identity(columns.cols(), columns.cols());
   normal.selfadjointView<Eigen::Lower>().rankUpdate(columns.transpose());
-  point.step.setZero(gradient.size());
   point.step(moving) =
       -scales.cwiseProduct(normal.llt().solve(scales.cwiseProduct(gradient(moving))));
   point.gain = -gradient.dot(point.step);

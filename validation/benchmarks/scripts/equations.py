@@ -47,8 +47,8 @@ def brusselator(y: Any, p: Any, numpy: Any) -> Any:
     u, v, ends = y[0::2], y[1::2], numpy.array([1.0, 3.0])
     padded = numpy.concatenate([ends, y, ends])
     growth = u * u * v - u * p[1]
-    reaction = numpy.stack([growth - u + p[0], -growth], axis=1).reshape(-1)
-    return reaction + (padded[:-4] - 2 * y + padded[4:]) * (p[2] * (len(u) + 1) ** 2)
+    reaction = numpy.ravel(numpy.column_stack([growth - u + p[0], -growth]))
+    return reaction + (padded[:-4] - 2 * y + padded[4:]) * (p[2] * (u.shape[0] + 1) ** 2)
 
 
 def on_a_line(points: int) -> Equation:

@@ -47,15 +47,23 @@ def command(*words: object) -> float:
     return process(PROGRAMS / "odegraft", *words, "-o", "/dev/null")
 
 
-def fastest_peers(x: Equation, starts: Array, times: Array, slopes: bool, error: float) -> Times:
-    """Each at the loosest tolerance that keeps every column within `error` of its largest size."""
-    exact = peers.by_casadi(x, starts, times, slopes, 1e-12)().reshape(len(starts) * len(times), -1)
-    sizes = abs(exact).max(axis=0) + 1e-300
+def fastest_peers(x: Equation, count: int, times: Array, slopes: bool, error: float) -> Times:
+    """Each at the loosest tolerance that keeps every column within `error` of its largest size.
+
+    They get at most 500 of the cases, or 64 if they solve one at a time, and the time is scaled.
+    """
     seconds: Times = {}
-    for name, way in peers.ways(x, starts, times, slopes):
+    for name, starts, way in peers.ways(x, count, times, slopes):
+        if slopes:
+            exact = peers.by_casadi(x, starts, times, slopes, 1e-12)()
+        else:
+            exact = x.model().solver("cvode", rtol=1e-12).solve(times, y_0=starts[:, 0].copy())
+        exact = exact.reshape(len(starts) * len(times), -1)
+        sizes = abs(exact).max(axis=0) + 1e-300
         for work in (way(10 ** (-k / 2)) for k in range(4, 24)):
             if (abs(np.reshape(work(), exact.shape) - exact) / sizes).max() <= error:
-                seconds[name] = min(seconds.get(name, np.inf), best_seconds(work))
+                time = best_seconds(work) * count / len(starts)
+                seconds[name] = min(seconds.get(name, np.inf), time)
                 break
     return seconds
 
@@ -79,7 +87,7 @@ def solves(job: str, x: Equation, count: int = 1, guarded: bool = False) -> Time
         grid = f"0:{times[1]}:{x.end}"
         seconds["Command"] = command("solve", "model.toml", "--times", grid, "--rtol", rtol)
     error = reached if guarded else error
-    return seconds | fastest_peers(x, starts, times, job == "sensitivities", error)
+    return seconds | fastest_peers(x, count, times, job == "sensitivities", error)
 
 
 def inference(count: int) -> Times:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import casadi
@@ -16,6 +17,13 @@ from scipy.integrate import odeint
 CORES = len(os.sched_getaffinity(0))
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_num_cpu_devices", CORES)
+
+LIKE_NUMPY = SimpleNamespace(
+    array=casadi.DM,
+    concatenate=casadi.vcat,
+    column_stack=casadi.hcat,
+    ravel=lambda x: casadi.vec(x.T),
+)
 
 # Given a tolerance, the work to time. That gives [case][time][state, then any parameter].
 Way = Callable[[float], Callable[[], Any]]
@@ -35,14 +43,11 @@ def by_casadi(
 ) -> Callable[[], Any]:
     """Its own optimised CVODES, with sparse exact Jacobians, on all cores."""
     y, p = casadi.SX.sym("y", starts.shape[1]), casadi.SX.sym("p", len(x.parameters))
-    states = np.empty(y.numel(), dtype=object)
-    for i, symbol in enumerate(casadi.vertsplit(y)):
-        states[i] = symbol
-    rates = x.rates(states, casadi.vertsplit(p), np)
+    rates = x.rates(y, p, LIKE_NUMPY)
     options: dict[str, Any] = {"reltol": rtol, "abstol": rtol / 100, "max_num_steps": 10**6}
     if not x.stiff:
         options |= {"linear_multistep_method": "adams", "nonlinear_solver_iteration": "functional"}
-    equation = {"x": y, "p": p, "ode": casadi.vertcat(*rates)}
+    equation = {"x": y, "p": p, "ode": casadi.vcat(rates) if isinstance(rates, list) else rates}
     solve = casadi.integrator("solve", "cvodes", equation, 0, times, options)
     start, given = casadi.MX.sym("start", y.numel()), casadi.MX.sym("p", p.numel())
     path = casadi.vec(solve(x0=start, p=given)["xf"])
@@ -78,18 +83,20 @@ def diffrax_way(x: Equation, starts: Array, times: Array, slopes: bool, method: 
 
     one = partial(jax.jacfwd(path) if slopes else path, jax.numpy.array(x.parameters, dtype=float))
     if len(starts) == 1:
-        compiled, given = jax.jit(one), jax.numpy.asarray(starts[0])
-    else:  # One device for each core is how JAX spreads a loop over them.
-        compiled = jax.pmap(jax.vmap(one, (0, None)), in_axes=(0, None))
-        given = jax.numpy.asarray(starts.reshape(CORES, -1, starts.shape[1]))
-    return lambda rtol: lambda: np.asarray(compiled(given, rtol))
+        compiled, start = jax.jit(one), jax.numpy.asarray(starts[0])
+        return lambda rtol: lambda: np.asarray(compiled(start, rtol))
+    # Calls on different devices run at once, and there is one for each core.
+    batch = jax.jit(jax.vmap(one, (0, None)))
+    shares = list(map(jax.device_put, np.array_split(starts, CORES), jax.devices()))
+    return lambda rtol: lambda: np.concatenate([batch(share, rtol) for share in shares])
 
 
-def ways(x: Equation, starts: Array, times: Array, slopes: bool) -> Iterator[tuple[str, Way]]:
+def ways(x: Equation, count: int, times: Array, slopes: bool) -> Iterator[tuple[str, Array, Way]]:
     """Those that could be the fastest: SciPy has no batches, and Diffrax no sparse Jacobians."""
-    yield "CasADi", partial(by_casadi, x, starts, times, slopes)
-    if len(starts) == 1 and not slopes:
-        yield "SciPy", partial(by_scipy, x, starts, times)
+    few, many = x.starts(min(count, 64)), x.starts(min(count, 500))
+    yield "CasADi", few, partial(by_casadi, x, few, times, slopes)
+    if count == 1 and not slopes:
+        yield "SciPy", few, partial(by_scipy, x, few, times)
     if not x.band:
         for method in [diffrax.Kvaerno5()] if x.stiff else [diffrax.Tsit5(), diffrax.Dopri8()]:
-            yield "Diffrax", diffrax_way(x, starts, times, slopes, method)
+            yield "Diffrax", many, diffrax_way(x, many, times, slopes, method)
