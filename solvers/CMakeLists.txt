@@ -18,3 +18,5 @@ odegraft_tests(solvers
   SOURCES tests/conformance_test.cpp tests/pitfalls_test.cpp tests/stiff_test.cpp
   LINK odegraft::solvers odegraft::validation
        hwy::hwy nlohmann_json::nlohmann_json SUNDIALS::cvodes)
+# A band's loops are so short that vectors would stall on the stores before them.
+set_source_files_properties(src/cvode_linear.cpp PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)

@@ -39,6 +39,7 @@ std::string read_file(const fs::path& path) {
   std::error_code no_size;  // A pipe has none.
   const auto size = fs::file_size(path, no_size);
   std::string bytes;
+  if (!no_size && size <= largest_file) bytes.reserve(size);
   std::array<char, 1 << 16> block{};
   while (const std::size_t count = std::fread(block.data(), 1, block.size(), file.get())) {
     if ((no_size ? bytes.size() : size) > largest_file) throw refuse("it is larger than 2 GiB");

@@ -79,6 +79,31 @@ int fill_jacobian(double t, N_Vector y, N_Vector, SUNMatrix matrix, void* user_d
   });
 }
 
+// Forward and back substitution with SUNDIALS's factors. Debian builds its own without
+// optimisation, and it would take most of a solve's time.
+int substitute_in_band(SUNLinearSolver solver, SUNMatrix factors, N_Vector result, N_Vector given,
+                       double) {
+  const sunindextype n = SM_COLUMNS_B(factors);
+  const sunindextype lower = SM_LBAND_B(factors);
+  const sunindextype upper = SM_SUBAND_B(factors);
+  const sunindextype* pivots = static_cast<SUNLinearSolverContent_Band>(solver->content)->pivots;
+  double* x = data(result);
+  std::copy_n(data(given), n, x);
+  for (sunindextype k = 0; k < n; ++k) {
+    const double* column = SM_COLUMN_B(factors, k);
+    const double value = x[pivots[k]];
+    x[pivots[k]] = x[k];
+    x[k] = value;
+    for (sunindextype i = 1; i <= std::min(lower, n - 1 - k); ++i) x[k + i] += value * column[i];
+  }
+  for (sunindextype k = n; k-- > 0;) {
+    const double* column = SM_COLUMN_B(factors, k);
+    const double value = x[k] *= 1 / *column;
+    for (sunindextype i = 1; i <= std::min(upper, k); ++i) x[k - i] -= value * column[-i];
+  }
+  return 0;
+}
+
 int jacobian_times(N_Vector v, N_Vector result, double t, N_Vector y, N_Vector, void* user_data,
                    N_Vector) {
   return CvodeCallbacks::guard(user_data, [&](CvodeCallbacks& self) {
@@ -153,6 +178,7 @@ CvodeLinearSolver::CvodeLinearSolver(void* memory, N_Vector like, LinearSolver k
     const Band band = band_of(field);
     matrix_ = own(SUNBandMatrix(n, band.upper, band.lower, like->sunctx));
     solver_ = own(SUNLinSol_Band(like, matrix_.get(), like->sunctx));
+    solver_->ops->solve = substitute_in_band;
   } else {
     matrix_ = own(SUNDenseMatrix(n, n, like->sunctx));
     solver_ = own(SUNLinSol_Dense(like, matrix_.get(), like->sunctx));
