@@ -182,3 +182,12 @@ def test_the_learning_examples_reach_their_errors(examples, script, line, most):
         [sys.executable, examples / f"learning/{script}.py"], text=True
     )
     assert float(re.search(line, printed)[1]) < most
+
+
+def test_the_command_exports_what_python_does(lag, surrogate):
+    lag.save("lag.toml")
+    surrogate.save("net.safetensors")
+    surrogate.export("ours.onnx")
+    words = ["export", "lag.toml", "--surrogate", "net.safetensors", "-o", "its.onnx"]
+    assert b"guard" in subprocess.run([PROGRAM, *words], check=True, capture_output=True).stderr
+    assert Path("its.onnx").read_bytes() == Path("ours.onnx").read_bytes()
