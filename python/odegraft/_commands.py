@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
@@ -41,40 +41,21 @@ class _Call:
         self.times = np.empty(0)
         self.words = [command, "<model>"] + ["--output=unused"] * (command == "train")
         for name, value in options.items():
-            if value is not None:
-                self.words += self._words_for(name, value)
+            if name == "times" and not isinstance(value, str | None):
+                self.times = as_times(value)
+            elif value is not None:
+                self.words += _words_for(name, self._stand_in(name, value))
 
-    def _words_for(self, name: str, value: Any) -> Iterator[str]:
-        flag = "--" + name.replace("_", "-")
-        if name in _NOT_OPTIONS:
-            raise TypeError(f"There is no option '{name}'. Take what you need from the result.")
+    def _stand_in(self, name: str, value: Any) -> Any:
+        """A file's name for a table or a surrogate. Any other value is itself."""
+        if name in _TABLES:
+            return self._table(name, value)
         if isinstance(value, Training):
             value = value.surrogate
-        if isinstance(value, float) and value.is_integer() and 0 < value < 1e18:
-            value = int(value)  # As in max_steps=1e5.
-        if name in _TABLES:
-            value = self._table(name, value)
-        elif isinstance(value, Surrogate):
-            self.surrogates[f"<{name}>"], value = value._native, f"<{name}>"
-
-        if name in ("table", "term"):
-            yield value
-        elif name == "guard":
-            yield from ["--no-guard"] * (not value)
-        elif isinstance(value, bool):
-            yield from [f"{flag}=unused" if name in _KEPT_IN_RESULT else flag] * value
-        elif hasattr(value, "items") and name not in ("times", "bounds"):
-            yield from (f"{flag}={key}={x}" for key, x in value.items())
-        elif name == "times" and not isinstance(value, str):
-            self.times = as_times(value)
-        elif name == "bounds" and not isinstance(value, str):
-            for row in np.atleast_2d(np.array(value, dtype=object)):
-                yield f"{flag}={','.join('' if x is None else str(x) for x in row)}"
-        else:
-            yield from (
-                f"{flag}={x}"
-                for x in (value if np.iterable(value) and not isinstance(value, str) else [value])
-            )
+        if not isinstance(value, Surrogate):
+            return value
+        self.surrogates[f"<{name}>"] = value._native
+        return f"<{name}>"
 
     def _table(self, name: str, data: Data) -> str:
         if isinstance(data, str | os.PathLike):
@@ -82,6 +63,31 @@ class _Call:
             return f"./{path}" if path.startswith("-") else path
         self.texts[f"<{name}>"] = _as_csv(data)
         return f"<{name}>"
+
+
+def _words_for(name: str, value: Any) -> list[str]:
+    flag = "--" + name.replace("_", "-")
+    if name in _NOT_OPTIONS:
+        raise TypeError(f"There is no option '{name}'. Take what you need from the result.")
+    if name in ("table", "term"):
+        return [value]
+    if name == "guard":
+        return [] if value else ["--no-guard"]
+    if isinstance(value, bool):
+        return [f"{flag}=unused" if name in _KEPT_IN_RESULT else flag] if value else []
+    return [f"{flag}={x}" for x in _values_for(name, value)]
+
+
+def _values_for(name: str, value: Any) -> Iterable[object]:
+    """One for each time that the option is given."""
+    if isinstance(value, float) and value.is_integer() and 0 < value < 1e18:
+        return [int(value)]  # As in max_steps=1e5.
+    if isinstance(value, str) or not np.iterable(value):
+        return [value]
+    if name == "bounds":
+        rows = np.atleast_2d(np.array(value, dtype=object))
+        return [",".join("" if x is None else str(x) for x in row) for row in rows]
+    return [f"{key}={x}" for key, x in value.items()] if hasattr(value, "items") else value
 
 
 def _as_csv(data: Any) -> str:

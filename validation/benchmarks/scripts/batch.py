@@ -12,12 +12,11 @@ import casadi
 import diffrax
 import jax
 import numpy as np
-from common import PENDULUM, PROGRAMS, best_seconds, odegraft
+from common import CORES, PENDULUM, PROGRAMS, best_seconds, odegraft
 from forced_pendulum import KNOTS, Array, draw_inputs, mean_error, solve
 
 CASES = 10_000
 
-CORES = len(os.sched_getaffinity(0))
 
 # A method's name, its seconds for all cases, and its mean error.
 Result = tuple[str, float, float]

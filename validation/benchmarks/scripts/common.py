@@ -1,12 +1,14 @@
 """What the benchmark scripts share."""
 
 import json
+import os
 import subprocess
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+CORES = len(os.sched_getaffinity(0))
 ROOT = Path(__file__).resolve().parents[3]
 PROGRAMS = ROOT / "build" / "bin"
 MODELS = ROOT / "examples" / "models"

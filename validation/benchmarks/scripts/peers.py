@@ -1,6 +1,5 @@
 """Other tools' solvers, each as its documentation advises. Compiling is never timed."""
 
-import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from types import SimpleNamespace
@@ -10,11 +9,11 @@ import casadi
 import diffrax
 import jax
 import numpy as np
+from common import CORES
 from equations import Equation
 from forced_pendulum import Array
 from scipy.integrate import odeint
 
-CORES = len(os.sched_getaffinity(0))
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_num_cpu_devices", CORES)
 
