@@ -10,6 +10,7 @@ import diffrax
 import jax
 import numpy as np
 from common import CORES
+from compiled_cvode import by_cvode
 from equations import Equation
 from forced_pendulum import Array
 from scipy.integrate import odeint
@@ -93,6 +94,7 @@ def diffrax_way(x: Equation, starts: Array, times: Array, slopes: bool, method: 
 def ways(x: Equation, count: int, times: Array, slopes: bool) -> Iterator[tuple[str, Array, Way]]:
     """Those that could be the fastest: SciPy has no batches, and Diffrax no sparse Jacobians."""
     few, many = x.starts(min(count, 64)), x.starts(min(count, 500))
+    yield "CVODE", many, partial(by_cvode, x, many, times, slopes)
     yield "CasADi", few, partial(by_casadi, x, few, times, slopes)
     if count == 1 and not slopes:
         yield "SciPy", few, partial(by_scipy, x, few, times)
