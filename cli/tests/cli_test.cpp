@@ -1,3 +1,4 @@
+#include <odegraft/core/csv_writer.hpp>
 #include <odegraft/core/file.hpp>
 #include <odegraft/core/table.hpp>
 

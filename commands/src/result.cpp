@@ -1,7 +1,7 @@
 #include "result.hpp"
 
+#include <odegraft/core/csv_writer.hpp>
 #include <odegraft/core/parallel.hpp>
-#include <odegraft/core/table.hpp>
 
 #include <numeric>
 #include <utility>

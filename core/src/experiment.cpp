@@ -154,6 +154,22 @@ struct Run {
   std::vector<std::size_t> rows;  // Sorted by time.
 };
 
+// Whether sorting the rows mixes different courses of an input. Then it rises and falls far more
+// than it did, or rows from different places disagree about its value at one time.
+bool tangles(std::span<const double> values, std::span<const double> times,
+             std::vector<std::size_t> as_written, std::vector<std::size_t> sorted) {
+  for (auto* rows : {&as_written, &sorted})
+    std::erase_if(*rows, [&](std::size_t row) { return std::isnan(values[row]); });
+  double surplus = 0;
+  for (std::size_t i = 1, first = 0; i < sorted.size(); ++i) {
+    if (times[sorted[i]] != times[sorted[first]]) first = i;
+    if (sorted[i] != sorted[i - 1] + 1 && values[sorted[i]] != values[sorted[first]]) return true;
+    surplus += std::abs(values[sorted[i]] - values[sorted[i - 1]]) -
+               2 * std::abs(values[as_written[i]] - values[as_written[i - 1]]);
+  }
+  return surplus > 0;
+}
+
 std::vector<Run> split_runs(const Table& table, const Columns& columns) {
   std::vector<Run> runs;
   std::unordered_map<std::string_view, std::size_t> index;
@@ -169,7 +185,23 @@ std::vector<Run> split_runs(const Table& table, const Columns& columns) {
     runs[at->second].rows.push_back(row);
   }
   for (Run& run : runs) {
-    std::ranges::stable_sort(run.rows, {}, [&](std::size_t row) { return columns.times[row]; });
+    const auto time_of = [&](std::size_t row) { return columns.times[row]; };
+    if (std::ranges::is_sorted(run.rows, {}, time_of)) continue;
+    // With the latest row first, the two sides of a jump have changed places too.
+    if (std::ranges::is_sorted(run.rows, std::greater(), time_of)) {
+      std::ranges::reverse(run.rows);
+      continue;
+    }
+    const std::vector<std::size_t> as_written = run.rows;
+    std::ranges::stable_sort(run.rows, {}, time_of);
+    for (const Column& input : columns.inputs) {
+      if (!tangles(input.values, columns.times, as_written, run.rows)) continue;
+      throw InputError(fmt::format(
+          "{}: The time goes back, and the input '{}' differs when it comes round again. If these "
+          "are several runs, number them in a column 'experiment', or name theirs with --column "
+          "experiment=HEADER. Otherwise sort the rows by time.",
+          table.where(*std::ranges::is_sorted_until(as_written, {}, time_of)), input.name));
+    }
   }
   return runs;
 }

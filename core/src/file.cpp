@@ -19,8 +19,6 @@ namespace fs = std::filesystem;
 
 using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
-constexpr std::size_t largest_file = std::size_t{1} << 31;
-
 std::string last_error() { return std::generic_category().message(errno); }
 
 bool put(const File& file, std::string_view bytes) {

@@ -7,7 +7,7 @@ namespace odegraft {
 Formulas::Formulas(const System& system, std::span<const NodeId> roots)
     : system_(system),
       roots_(roots),
-      values_(Tape(system.equations().graph, roots, system.layout().variables())) {
+      values_(system.equations().graph, roots, system.layout().variables()) {
   values_.prepare();
 }
 
@@ -18,7 +18,7 @@ std::span<const double> Formulas::derivatives() {
     const std::size_t count = system_.layout().variables();
     Graph graph = system_.equations().graph;
     pattern_ = jacobian(graph, roots_, Layout::state(0), count - 1);
-    derivatives_ = Evaluator(Tape(graph, pattern_->entries, count));
+    derivatives_ = Evaluator(graph, pattern_->entries, count);
     derivatives_.prepare();
   }
   std::ranges::copy(variables(), derivatives_.variables().begin());

@@ -1,4 +1,5 @@
 #include <odegraft/core/error.hpp>
+#include <odegraft/core/evaluator.hpp>
 #include <odegraft/core/perceptron.hpp>
 #include <odegraft/core/random.hpp>
 #include <odegraft/core/system.hpp>
@@ -118,7 +119,7 @@ void System::set(Case& problem, std::string_view name, double value) const {
 }
 
 std::vector<double> System::initial_state(const Case& problem) const {
-  Evaluator formulas(Tape(equations().graph, equations().initial, layout().variables()));
+  Evaluator formulas(equations().graph, equations().initial, layout().variables());
   for (std::size_t i = 0; i < layout().parameters; ++i) {
     formulas.variables()[layout().parameter(i)] = problem.parameters.at(i);
   }

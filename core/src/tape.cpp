@@ -1,18 +1,54 @@
+#include <odegraft/core/random.hpp>
 #include <odegraft/core/tape.hpp>
 
 #include <algorithm>
+#include <tuple>
 
 namespace odegraft {
 namespace {
 
 constexpr std::uint32_t unassigned = ~std::uint32_t{0};
 
-// Turns nodes into instructions in three passes: count uses, fuse products into sums, and emit
-// with each temporary register recycled after its last use.
+// Sorts nodes by depth, and then by their role: what they are made of, and what they are used for.
+// On a grid, those of one role differ only in their place. False if too few have the same role.
+bool sort_by_role(const Graph& graph, const std::vector<bool>& varies, std::vector<NodeId>& order) {
+  constexpr std::size_t least_nodes = 100;
+  constexpr std::size_t least_repeats = 6;
+  if (order.size() < least_nodes) return false;
+  std::vector<std::uint32_t> depths(graph.size());
+  std::vector<std::uint64_t> roles(graph.size());
+  for (const NodeId id : order) {
+    const Node node = graph[id];
+    roles[id] = mix(static_cast<std::uint64_t>(node.op), varies[id] ? 1 : 0);
+    for (const NodeId x : node.operands()) {
+      roles[id] = mix(roles[id], roles[x]);
+      depths[id] = std::max(depths[id], depths[x] + 1);
+    }
+  }
+  std::vector<bool> has_user(graph.size());
+  std::vector<std::tuple<std::uint32_t, std::uint64_t, NodeId>> keys;
+  for (auto id = order.rbegin(); id != order.rend(); ++id) {
+    const Node node = graph[*id];
+    for (std::uint64_t use = roles[*id]; const NodeId x : node.operands()) {
+      if (++use; !has_user[x]) roles[x] = mix(roles[x], use);
+      has_user[x] = true;
+    }
+    keys.emplace_back(depths[*id], roles[*id], *id);
+  }
+  std::ranges::sort(keys);
+  std::size_t count = 1;
+  for (std::size_t i = 1; i < keys.size(); ++i) count += get<1>(keys[i]) != get<1>(keys[i - 1]);
+  if (count * least_repeats > keys.size()) return false;
+  std::ranges::transform(keys, order.begin(), [](const auto& key) { return get<2>(key); });
+  return true;
+}
+
+// Turns nodes into instructions in three passes: count uses, fuse products into sums, and emit.
+// Unless they are sorted, each temporary register is recycled after its last use.
 class Compiler {
  public:
   Compiler(const Graph& graph, std::span<const NodeId> results, std::size_t variables,
-           Tape::Fixed fixed)
+           Tape::Fixed fixed, Tape::Order order)
       : graph_(graph),
         order_(graph.reachable(results)),
         uses_(graph.size()),
@@ -22,6 +58,8 @@ class Compiler {
     program_.results = results.size();
     program_.registers.resize(variables + results.size());
     survey(results, fixed);
+    program_.is_sorted =
+        order == Tape::Order::like_together && sort_by_role(graph, varies_, order_);
     const std::vector<Node> code = fuse();
     for (std::size_t i = 0; i < results.size(); ++i) {
       if (arity(graph[results[i]].op) > 0) registers_[results[i]] = result_register(i);
@@ -82,7 +120,7 @@ class Compiler {
       const NodeId operand = node.slots[k];
       from[k] = registers_[operand];
       const bool temporary = varies_[operand] && from[k] >= result_register(program_.results);
-      if (--uses_[operand] == 0 && temporary) free_.push_back(from[k]);
+      if (--uses_[operand] == 0 && temporary && !program_.is_sorted) free_.push_back(from[k]);
     }
     if (registers_[id] == unassigned) registers_[id] = varies_[id] ? recycle() : new_register(0);
     stage(id).push_back({node.op, registers_[id], from[0], from[1], from[2]});
@@ -129,21 +167,11 @@ class Compiler {
   Tape::Program program_;
 };
 
-void execute(std::span<const Tape::Instruction> code, double* r) {
-  for (const auto& [op, result, a, b, c] : code) r[result] = evaluate(op, r[a], r[b], r[c]);
-}
-
 }  // namespace
 
-Tape::Tape(const Graph& graph, std::span<const NodeId> results, std::size_t variables, Fixed fixed)
-    : program_(std::make_shared<Program>(Compiler(graph, results, variables, fixed).take())) {}
-
-void Evaluator::prepare() { execute(tape_.program().prologue, registers_.data()); }
-
-std::span<const double> Evaluator::run() {
-  const Tape::Program& program = tape_.program();
-  execute(program.body, registers_.data());
-  return {registers_.data() + program.variables, program.results};
-}
+Tape::Tape(const Graph& graph, std::span<const NodeId> results, std::size_t variables, Fixed fixed,
+           Order order)
+    : program_(
+          std::make_shared<Program>(Compiler(graph, results, variables, fixed, order).take())) {}
 
 }  // namespace odegraft

@@ -1,3 +1,4 @@
+#include <odegraft/core/csv_writer.hpp>
 #include <odegraft/core/error.hpp>
 #include <odegraft/core/windows.hpp>
 

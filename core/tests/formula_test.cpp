@@ -1,6 +1,7 @@
 #include "formula.hpp"
 
 #include <odegraft/core/derivatives.hpp>
+#include <odegraft/core/evaluator.hpp>
 #include <odegraft/core/random.hpp>
 #include <odegraft/core/trace.hpp>
 
@@ -12,7 +13,7 @@ namespace {
 
 std::vector<double> values_at(const Graph& graph, std::span<const NodeId> roots,
                               const std::vector<double>& x) {
-  Evaluator evaluator(Tape(graph, roots, x.size(), {1, 1}));
+  Evaluator evaluator(graph, roots, x.size(), {1, 1});
   std::ranges::copy(x, evaluator.variables().begin());
   evaluator.prepare();
   const auto results = evaluator.run();
@@ -107,6 +108,32 @@ TEST(Tape, ComputesWhatTheGraphSays) {
     for (std::size_t i = 0; i < roots.size(); ++i) {
       EXPECT_THAT(values[i], testing::NanSensitiveDoubleEq(walk(graph, roots[i], x)));
     }
+  }
+}
+
+// One random stencil at each point of a line, and a sum along it.
+TEST(Tape, RunsRepeatedFormulasAsLoopsWithTheSameResults) {
+  for (std::uint64_t seed = 0; seed < 100; ++seed) {
+    Random random(seed);
+    Graph graph;
+    const std::array stencil{random_formula(graph, random, 4), random_formula(graph, random, 3)};
+    const std::size_t points = 60;
+    const std::size_t spacing = 1 + seed % 3;
+    std::vector<NodeId> roots{Graph::zero};
+    for (std::size_t i = 0; i < points; ++i) {
+      const std::size_t place = spacing * (seed % 2 == 0 ? i : points - 1 - i);
+      for (const NodeId id : graph.substitute(stencil, [&](NodeId x) -> std::optional<NodeId> {
+             if (graph[x].op != Op::variable) return std::nullopt;
+             return graph.variable(graph[x].variable() + place);
+           }))
+        roots.push_back(id);
+      roots[0] = graph.apply(Op::add, roots[0], graph.variable(i));
+    }
+    std::vector<double> x(spacing * points + 3);
+    for (double& value : x) value = random.uniform();
+    const auto values = values_at(graph, roots, x);
+    for (std::size_t i = 0; i < roots.size(); ++i)
+      ASSERT_THAT(values[i], testing::NanSensitiveDoubleEq(walk(graph, roots[i], x))) << seed;
   }
 }
 

@@ -1,4 +1,7 @@
+#include <odegraft/core/csv_writer.hpp>
 #include <odegraft/core/experiment.hpp>
+
+#include <numeric>
 
 #include "test_support.hpp"
 
@@ -48,6 +51,36 @@ TEST(Table, SeparatesExperimentsAndSetsTheirParameters) {
   EXPECT_THAT(data.ignored_columns, ElementsAre("spare"));
 }
 
+TEST(Table, KeepsAJumpWhenTheLatestRowComesFirst) {
+  const Input u = read("t,u,x\n9,0\n5,0\n5,1\n0,1,2").experiments[0].conditions.inputs[0];
+  EXPECT_EQ(u(4), 1);
+  EXPECT_EQ(u(6), 0);
+}
+
+TEST(Table, RefusesRunsThatAreStackedWithoutNamesUnlessTheirInputsAgree) {
+  for (const char* second : {"0,1,2\n1,2,2\n2,1,2", "0.5,3,2\n1.5,3,2\n2.5,3,2"}) {
+    EXPECT_THAT(mistake(std::string("t,u,x\n0,1,2\n1,1,2\n2,1,2\n") + second),
+                mentions("d.csv:5:", "'u'", "experiment="));
+  }
+  const std::string replicate = "0,0,2\n1,0,2\n1,5,2\n2,5,2\n";
+  const Experiment both = read("t,u,x\n" + replicate + replicate).experiments.at(0);
+  EXPECT_EQ(both.conditions.inputs[0](0.5), 0);
+  EXPECT_EQ(both.conditions.inputs[0](1.5), 5);
+}
+
+TEST(Table, CountsRowsAndLinesThroughALongText) {
+  constexpr int rows = 100'000;
+  std::string text = "t,x\r\n";
+  for (int i = 0; i < rows; ++i)
+    text += std::to_string(i) + (i % 2 == 0 ? ",1\r\n" : ",b\r\n,\r\n");
+  const Table table(text, "d.csv");
+  std::vector<double> times(rows);
+  std::iota(times.begin(), times.end(), 0);
+  EXPECT_EQ(table.numbers(0), times);
+  EXPECT_EQ(table.where(rows - 1), "d.csv:150000");
+  EXPECT_THAT(refusal([&] { return table.numbers(1); }), mentions("d.csv:3:"));
+}
+
 TEST(Table, ReadsThousandsWhereTheMarksLeaveNoDoubt) {
   const Dataset data = read(
       "t\tu\tx\n0\t1\t-1,234.5\n1\t1\t1.234,5\n2\t1\t1\xC2\xA0"
@@ -92,6 +125,7 @@ TEST(Table, MistakesNameTheLineAndTheRemedy) {
   EXPECT_THAT(mistake("t,u,y\n0,1,2"), mentions("d.csv:1:", "measures any of x"));
   EXPECT_THAT(mistake("t,u,x,x\n0,1,2,3"), mentions("d.csv:1:", "Two columns"));
   EXPECT_THAT(mistake("t,u,x\n0,1,2,5"), mentions("d.csv:2:", "4 cells"));
+  EXPECT_THAT(mistake("t,u,x\n0,1,2\n1,5,49,\n2,4.1,"), mentions("d.csv:3:", "4 cells"));
   EXPECT_THAT(mistake("t,u,x\n0,1,\"1,250\""), mentions("d.csv:2:", "ambiguous"));
   EXPECT_THAT(mistake("t;u;x\n0,5;1;2.500"), mentions("d.csv:2:", "ambiguous"));
   EXPECT_THAT(mistake("t;u;x\n0.5;1;2,500"), mentions("d.csv:2:", "ambiguous"));

@@ -4,12 +4,42 @@
 #include <numeric>
 #include <utility>
 
+#include "short_loops.hpp"
+
 namespace odegraft {
 namespace {
 
 // A Jacobian may cost this many evaluations of the rates, or a fixed amount if that is more.
 constexpr std::size_t jacobian_work_per_node = 30;
 constexpr std::size_t jacobian_work_floor = 3'000'000;
+
+// A sum of rows, each times a slope. If their length is a constant, it is kept in registers.
+template <class Count>
+class RowSum {
+ public:
+  RowSum(double* result, Count count) : result_(result), count_(count) {
+    for (std::size_t k = 0; k < count_; ++k) at(k) = 0;
+  }
+
+  void add(double slope, const double* row) {
+    if (std::isfinite(slope)) [[likely]] {
+      for (std::size_t k = 0; k < count_; ++k) at(k) += slope * row[k];
+    } else {
+      for (std::size_t k = 0; k < count_; ++k) at(k) += evaluate(Op::chain, slope, row[k]);
+    }
+  }
+
+  void store() {
+    for (std::size_t k = 0; k < count_; ++k) result_[k] = at(k);
+  }
+
+ private:
+  double& at(std::size_t k) { return std::is_integral_v<Count> ? result_[k] : held_[k]; }
+
+  double* result_;
+  Count count_;
+  std::array<double, std::max<std::size_t>(Count(), 1)> held_;
+};
 
 }  // namespace
 
@@ -41,7 +71,7 @@ void Field::set_mode(std::size_t i, double value) {
 }
 
 Field::Program Field::compile(std::span<const NodeId> formulas) const {
-  return {Evaluator(Tape(dynamics_.graph, formulas, dynamics_.variables(), dynamics_.fixed()))};
+  return {Evaluator(dynamics_.graph, formulas, dynamics_.variables(), dynamics_.fixed())};
 }
 
 Field::Derivatives Field::differentiate(std::span<const NodeId> formulas) {
@@ -59,8 +89,8 @@ Field::Derivatives* Field::jacobian() {
     Graph graph = dynamics_.graph;  // An abandoned attempt must not stay in memory.
     if (auto pattern = jacobian_within(budget, graph, dynamics_.rates, Layout::state(0),
                                        dynamics_.layout.variables() - 1)) {
-      Tape tape(graph, pattern->entries, dynamics_.variables(), dynamics_.fixed());
-      *jacobian_ = Derivatives{std::move(*pattern), {Evaluator(std::move(tape))}};
+      Evaluator entries(graph, pattern->entries, dynamics_.variables(), dynamics_.fixed());
+      *jacobian_ = Derivatives{std::move(*pattern), {std::move(entries)}};
     }
   }
   return *jacobian_ ? &**jacobian_ : nullptr;
@@ -110,41 +140,41 @@ void Field::forgive_held_branch(double t, const double* s, std::span<double> der
   for (double& x : derivatives) x = std::isfinite(x) ? x : 0;
 }
 
-void Field::chain(const Jacobian& pattern, std::span<const double> entries, std::size_t row,
-                  double t, const double* S, double* result) const {
+// What a formula with this slope by a parameter or an input adds to the columns that it acts on.
+inline void Field::add_source(std::size_t variable, double slope, double t, double* row) const {
   const Layout& layout = dynamics_.layout;
-  const std::size_t count = columns.count;
-  std::fill_n(result, count, 0);
-  for (std::size_t e = pattern.row_starts[row]; e < pattern.row_starts[row + 1]; ++e) {
-    const std::size_t variable = pattern.columns[e];
-    const double entry = entries[e];
-    if (variable == Layout::time) continue;
-    if (variable < layout.parameter(0)) {
-      const double* ds = S + (variable - Layout::state(0)) * count;
-      if (std::isfinite(entry)) {
-        for (std::size_t k = 0; k < count; ++k) result[k] += entry * ds[k];
-      } else {
-        for (std::size_t k = 0; k < count; ++k) result[k] += evaluate(Op::chain, entry, ds[k]);
-      }
-    } else if (variable < layout.input(0)) {
-      const std::size_t column = columns.parameters[variable - layout.parameter(0)];
-      if (column != ColumnMap::none) result[column] += entry;
-    } else if (const std::size_t i = variable - layout.input(0);
-               columns.inputs[i] != ColumnMap::none) {
-      const double later = weight(i, t);
-      result[columns.inputs[i]] += (1 - later) * entry;
-      if (later != 0) result[columns.inputs[i] + 1] += later * entry;
-    }
+  if (variable < layout.input(0)) {
+    const std::size_t column = columns.parameters[variable - layout.parameter(0)];
+    if (column != ColumnMap::none) row[column] += slope;
+  } else if (const std::size_t i = variable - layout.input(0);
+             columns.inputs[i] != ColumnMap::none) {
+    const double later = weight(i, t);
+    row[columns.inputs[i]] += (1 - later) * slope;
+    if (later != 0) row[columns.inputs[i] + 1] += later * slope;
   }
+}
+
+void Field::chain(const Jacobian& pattern, std::span<const double> entries, double t,
+                  const double* S, double* result) const {
+  const std::size_t* variables = pattern.columns.data();
+  const std::size_t first_parameter = dynamics_.layout.parameter(0);
+  with_known_size<8>(columns.count, [&](auto count) {
+    for (std::size_t i = 1, e = 0; i < pattern.row_starts.size(); ++i, result += count) {
+      const std::size_t end = pattern.row_starts[i];
+      if (e < end && variables[e] == Layout::time) ++e;
+      RowSum sum(result, count);
+      for (; e < end && variables[e] < first_parameter; ++e)
+        sum.add(entries[e], S + (variables[e] - Layout::state(0)) * count);
+      sum.store();
+      for (; e < end; ++e) add_source(variables[e], entries[e], t, result);
+    }
+  });
 }
 
 void Field::sensitivity_rates(double t, const double* s, const double* S, double* dS) {
   const std::size_t count = columns.count;
   if (Derivatives* exact = jacobian()) {
-    const std::span<const double> entries = run(exact->program, t, s);
-    for (std::size_t i = 0; i < states(); ++i) {
-      chain(exact->pattern, entries, i, t, S, dS + i * count);
-    }
+    chain(exact->pattern, run(exact->program, t, s), t, S, dS);
     return forgive_held_branch(t, s, {dS, states() * count});
   }
   column_.resize(states());
@@ -185,7 +215,7 @@ void Field::product(double t, const double* s, const double* v, double* result,
     for (std::size_t j = 0; j < tangents.size(); ++j) tangents[j] = graph.variable(first + j);
     const auto formulas =
         jacobian_vector_product(graph, dynamics_.rates, Layout::state(0), tangents);
-    product_ = {Evaluator(Tape(graph, formulas, first + tangents.size(), dynamics_.fixed()))};
+    product_ = {Evaluator(graph, formulas, first + tangents.size(), dynamics_.fixed())};
   }
   std::ranges::copy(direction_, product_->evaluator.variables().data() + first);
   std::ranges::copy(run(*product_, t, s), result);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <odegraft/core/derivatives.hpp>
+#include <odegraft/core/evaluator.hpp>
 #include <odegraft/core/solver.hpp>
 #include <odegraft/core/values.hpp>
 
@@ -114,9 +115,9 @@ class Field {
     return run(program, time, time, 0, s);
   }
 
-  /// The total derivative of one formula by each column, from row `row` of its Jacobian.
-  void chain(const Jacobian& pattern, std::span<const double> entries, std::size_t row, double t,
-             const double* S, double* result) const;
+  /// The total derivatives of formulas, [formula][column], from their Jacobian.
+  void chain(const Jacobian& pattern, std::span<const double> entries, double t, const double* S,
+             double* result) const;
 
   Forcing forcing;
   ColumnMap columns;
@@ -137,6 +138,7 @@ class Field {
     const Input::Piece& piece = forcing.pieces()[input];
     return piece.weight_slope * (origin_ - piece.start + t);
   }
+  void add_source(std::size_t variable, double slope, double t, double* row) const;
   void forgive_held_branch(double t, const double* s, std::span<double> derivatives);
   void set_direction(double t, const double* v, std::size_t column);
   void difference(double t, const double* s, double* result);

@@ -129,14 +129,11 @@ void Switches::cross(double t, std::span<double> y) {
   for (std::size_t i = 0; i < values.size(); ++i) waiting_[i] = is_stale(i, values[i]);
   field_.set_stretch(t, t);
   field_.rates(0, y.data(), before_.data());
-  delays_.clear();
+  find_delays(t, y);
   for (std::size_t i = 0; i < waiting_.size(); ++i) {
-    if (waiting_[i]) add_delays(i, t, y);
-  }
-  const double* delays = delays_.data();
-  for (auto&& waiting : waiting_) {
-    if (!waiting) continue;
-    waiting = false;
+    if (!waiting_[i]) continue;
+    waiting_[i] = false;
+    const double* delays = &delays_[i * columns];
     update_modes(t, y.data());
     field_.rates(0, y.data(), after_.data());
     for (std::size_t j = 0; j < n; ++j) {
@@ -145,12 +142,11 @@ void Switches::cross(double t, std::span<double> y) {
       }
     }
     before_.swap(after_);
-    delays += columns;
   }
 }
 
 // From gap(t, s(t), p, u(t)) = constant: dt/dcolumn = -(dgap/dcolumn) / (dgap/dt).
-void Switches::add_delays(std::size_t i, double t, std::span<const double> y) {
+void Switches::find_delays(double t, std::span<const double> y) {
   const Dynamics& dynamics = field_.dynamics();
   const Layout& layout = dynamics.layout;
   if (!gaps_) {
@@ -161,22 +157,25 @@ void Switches::add_delays(std::size_t i, double t, std::span<const double> y) {
   }
   const Jacobian& pattern = gaps_->pattern;
   const std::span<const double> entries = field_.run_at(gaps_->program, t, y.data());
-  double speed = 0;
-  for (std::size_t e = pattern.row_starts[i]; e < pattern.row_starts[i + 1]; ++e) {
-    const std::size_t variable = pattern.columns[e];
-    if (variable == Layout::time) {
-      speed += entries[e];
-    } else if (variable < layout.parameter(0)) {
-      speed += entries[e] * before_[variable - Layout::state(0)];
-    } else if (variable >= layout.input(0)) {
-      speed += entries[e] * field_.forcing.pieces()[variable - layout.input(0)].slope;
-    }
+  const std::size_t columns = field_.columns.count;
+  delays_.resize(waiting_.size() * columns);
+  field_.chain(pattern, entries, 0, &y[layout.states], delays_.data());
+  for (std::size_t i = 0; i < waiting_.size(); ++i) {
+    double speed = 0;
+    for (std::size_t e = pattern.row_starts[i]; e < pattern.row_starts[i + 1]; ++e)
+      speed += evaluate(Op::chain, entries[e], rate_of(pattern.columns[e]));
+    // A switch that is only grazed, as x > 0 is from rest at x = 0, has no moment to move.
+    for (double& delay : std::span(delays_).subspan(i * columns, columns))
+      delay = speed != 0 ? -delay / speed : 0;
   }
-  delays_.resize(delays_.size() + field_.columns.count);
-  const std::span<double> added = std::span(delays_).last(field_.columns.count);
-  field_.chain(pattern, entries, i, 0, &y[layout.states], added.data());
-  // A switch that is only grazed, as x > 0 is from rest at x = 0, has no moment to move.
-  for (double& delay : added) delay = speed != 0 ? -delay / speed : 0;
+}
+
+// Just before a switch.
+double Switches::rate_of(std::size_t variable) const {
+  const Layout& layout = field_.dynamics().layout;
+  if (variable == Layout::time) return 1;
+  if (variable < layout.parameter(0)) return before_[variable - Layout::state(0)];
+  return variable < layout.input(0) ? 0 : field_.forcing.pieces()[variable - layout.input(0)].slope;
 }
 
 }  // namespace odegraft

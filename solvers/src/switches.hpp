@@ -48,7 +48,8 @@ class Switches {
   void bound_states(Stepper* stepper, double a, double b);
   [[nodiscard]] bool is_stale(std::size_t i, double value) const;
   void update_modes(double t, const double* s);
-  void add_delays(std::size_t i, double t, std::span<const double> y);
+  void find_delays(double t, std::span<const double> y);
+  [[nodiscard]] double rate_of(std::size_t variable) const;
 
   Field& field_;
   Field::Program values_;

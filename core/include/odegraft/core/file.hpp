@@ -6,6 +6,8 @@
 
 namespace odegraft {
 
+inline constexpr std::size_t largest_file = std::size_t{1} << 31;
+
 /// The file's bytes. Throws InputError.
 std::string read_file(const std::filesystem::path& path);
 

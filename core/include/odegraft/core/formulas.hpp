@@ -1,6 +1,7 @@
 #pragma once
 
 #include <odegraft/core/derivatives.hpp>
+#include <odegraft/core/evaluator.hpp>
 #include <odegraft/core/system.hpp>
 
 #include <optional>

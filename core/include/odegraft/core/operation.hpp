@@ -60,6 +60,12 @@ constexpr std::size_t arity(Op op) {
   return op < Op::select ? 2 : 3;
 }
 
+/// Whether a number in the gaps of Op's is none.
+constexpr bool is_operation(Op op) {
+  return (op >= Op::negate && op <= Op::erf) || (op >= Op::add && op <= Op::chain) ||
+         (op >= Op::select && op <= Op::multiply_subtract);
+}
+
 constexpr bool is_commutative(Op op) {
   return op == Op::add || op == Op::multiply || op == Op::min || op == Op::max || op == Op::equal ||
          op == Op::chain;

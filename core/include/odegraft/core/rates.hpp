@@ -1,5 +1,6 @@
 #pragma once
 
+#include <odegraft/core/evaluator.hpp>
 #include <odegraft/core/system.hpp>
 
 #include <algorithm>
@@ -11,8 +12,7 @@ class Rates {
  public:
   explicit Rates(const System& system)
       : native_(system.native_rates()),
-        formulas_(
-            Tape(system.equations().graph, system.equations().rates, system.layout().variables())) {
+        formulas_(system.equations().graph, system.equations().rates, system.layout().variables()) {
     formulas_.prepare();
   }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <span>
 #include <string>
@@ -8,17 +9,25 @@
 
 namespace odegraft {
 
+class CsvScanner;
+
 /// A CSV file with a header. Cells stay text until they are asked for as numbers, so a column
 /// that nobody uses may hold anything. Const access is thread-safe.
 class Table {
  public:
+  /// A stretch of the text.
+  struct Cell {
+    std::uint32_t offset = 0, size = 0;
+  };
+
   static Table load(const std::filesystem::path& path);
-  /// `file` is the name that messages give to `text`.
-  explicit Table(std::string text, std::string file = "table");
+  /// `file` is the name that messages give to `text`. A long one is read on that many `threads`,
+  /// where 0 is one per core.
+  explicit Table(std::string text, std::string file = "table", std::size_t threads = 0);
 
   [[nodiscard]] const std::string& file() const { return file_; }
   [[nodiscard]] const std::vector<std::string>& header() const { return header_; }
-  [[nodiscard]] std::size_t rows() const { return lines_.size(); }
+  [[nodiscard]] std::size_t rows() const { return rows_; }
 
   /// "file:line", for messages.
   [[nodiscard]] std::string where(std::size_t row) const;
@@ -29,41 +38,39 @@ class Table {
   [[nodiscard]] std::vector<double> numbers(std::size_t column) const;
 
  private:
-  struct Cell {
-    std::size_t offset = 0, size = 0;
+  // Rows that one thread reads. Short rows are not padded, and blank ones are left out.
+  struct Page {
+    std::size_t first_row = 0, first_line = 0, line_count = 0;
+    std::vector<Cell> cells;
+    std::vector<std::uint32_t> row_starts{0};
+    std::vector<std::uint32_t> lines;  // Of each row, from first_line.
+
+    [[nodiscard]] std::span<const Cell> row(std::size_t i) const {
+      return std::span(cells).subspan(row_starts[i], row_starts[i + 1] - row_starts[i]);
+    }
   };
-  class Scanner;
-  void add_row(std::span<const Cell> cells, std::size_t line);
+
+  void read_header(CsvScanner& scanner);
+  [[nodiscard]] bool is_data(std::span<const Cell> cells, bool header_is_comment) const;
+  void read_pages(const CsvScanner& scanner);
+  void check_widths() const;
   void find_decimal_marks();
+  [[nodiscard]] double number(std::string_view cell, std::size_t row, std::size_t column) const;
+  [[nodiscard]] const Page& page_of(std::size_t row) const;
+  [[nodiscard]] std::span<const Cell> cells_of(std::size_t row) const;
   [[nodiscard]] std::string_view text_of(const Cell& cell) const {
-    return std::string_view(text_).substr(cell.offset, cell.size);
+    return {text_.data() + cell.offset, cell.size};
   }
 
   std::string text_;
   std::string file_;
+  std::size_t threads_;
   char separator_ = ',';
   bool decimal_points_ = false, decimal_commas_ = false;
   std::vector<std::string> header_;
   std::size_t header_line_ = 1;
-  std::vector<Cell> cells_;  // Row after row; short rows are not padded.
-  std::vector<std::size_t> row_starts_{0};
-  std::vector<std::size_t> lines_;
-};
-
-/// Builds CSV text row by row. Numbers read back exactly, and text cannot become a formula.
-class CsvWriter {
- public:
-  CsvWriter& cell(double value);
-  CsvWriter& cell(std::string_view text);
-  void end_row();
-
-  [[nodiscard]] const std::string& text() const { return text_; }
-
- private:
-  void separate();
-
-  std::string text_;
-  bool row_started_ = false;
+  std::vector<Page> pages_;
+  std::size_t rows_ = 0;
 };
 
 }  // namespace odegraft

@@ -18,12 +18,15 @@ class Tape {
   struct Instruction {
     Op op;
     std::uint32_t result, a, b, c;
+
+    bool operator==(const Instruction&) const = default;
   };
   struct Program {
     std::size_t variables = 0;  ///< Registers [0, variables); the results follow them.
     std::size_t results = 0;
     std::vector<double> registers;  ///< Initial contents: the constants.
     std::vector<Instruction> prologue, body;
+    bool is_sorted = false;  ///< Like instructions stand together, and no register is reused.
   };
   struct Fixed {
     std::size_t first, count;
@@ -34,31 +37,19 @@ class Tape {
     }
   };
 
+  enum class Order {
+    as_written,     ///< Which needs few registers.
+    like_together,  ///< If the formulas repeat, as a grid's do, so that they can run as loops.
+  };
+
   Tape() = default;
-  Tape(const Graph& graph, std::span<const NodeId> results, std::size_t variables,
-       Fixed fixed = {});
+  Tape(const Graph& graph, std::span<const NodeId> results, std::size_t variables, Fixed fixed = {},
+       Order order = Order::as_written);
 
   [[nodiscard]] const Program& program() const { return *program_; }
 
  private:
   std::shared_ptr<const Program> program_ = std::make_shared<Program>();
-};
-
-/// Runs a tape on one set of values: fill variables(), prepare() if a fixed one changed, run().
-/// Variables keep their values between runs. One per thread.
-class Evaluator {
- public:
-  explicit Evaluator(Tape tape = {})
-      : tape_(std::move(tape)), registers_(tape_.program().registers) {}
-
-  std::span<double> variables() { return {registers_.data(), tape_.program().variables}; }
-  void prepare();
-  /// The results, valid until the next call.
-  std::span<const double> run();
-
- private:
-  Tape tape_;
-  std::vector<double> registers_;
 };
 
 /// Runs a tape on `lanes` sets of values at once, with the processor's widest vectors.

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace odegraft {
+
+/// Builds CSV text row by row. Numbers read back exactly, and text cannot become a formula.
+class CsvWriter {
+ public:
+  CsvWriter& cell(double value);
+  CsvWriter& cell(std::string_view text);
+  void end_row();
+
+  [[nodiscard]] const std::string& text() const { return text_; }
+
+ private:
+  void separate();
+
+  std::string text_;
+  bool row_started_ = false;
+};
+
+}  // namespace odegraft

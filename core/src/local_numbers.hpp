@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+// Numbers as spreadsheets write them in different countries.
+
+namespace odegraft {
+
+/// Whether the cell is empty, or says NA or its like.
+bool is_missing(std::string_view cell);
+
+/// With a decimal comma or point.
+std::optional<double> parse_with_comma(std::string_view cell);
+
+/// As in 1,234.5, 1.234.567 or 1 234,5, where the marks leave no doubt.
+std::optional<double> parse_grouped(std::string_view cell);
+
+/// Whether 1,234 or 1.234 could be a whole number with its thousands marked.
+bool could_be_thousands(std::string_view cell, char mark);
+
+}  // namespace odegraft
