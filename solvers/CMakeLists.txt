@@ -1,10 +1,9 @@
 odegraft_module(solvers
   SOURCES
-    src/carried_columns.cpp src/classical.cpp src/cvode_linear.cpp src/cvode_stepper.cpp
-    src/dynamics.cpp src/explicit_stepper.cpp src/field.cpp src/integrator.cpp
-    src/lane_integrator.cpp src/resolution.cpp
-    src/rosenbrock_method.cpp src/rosenbrock_stepper.cpp
-    src/sundials_vector.cpp src/switches.cpp
+    src/band_lu.cpp src/carried_columns.cpp src/classical.cpp src/cvode_linear.cpp
+    src/cvode_stepper.cpp src/dynamics.cpp src/explicit_stepper.cpp src/field.cpp
+    src/integrator.cpp src/lane_integrator.cpp src/resolution.cpp src/rosenbrock_method.cpp
+    src/rosenbrock_stepper.cpp src/sundials_direct.cpp src/sundials_vector.cpp src/switches.cpp
   PUBLIC odegraft::core
   # CVODES alone: it has all of CVODE's symbols, and the two must not meet in one program.
   PRIVATE fmt::fmt hwy::hwy SUNDIALS::cvodes SUNDIALS::nvecserial
@@ -18,5 +17,4 @@ odegraft_tests(solvers
   SOURCES tests/conformance_test.cpp tests/pitfalls_test.cpp tests/stiff_test.cpp
   LINK odegraft::solvers odegraft::validation
        hwy::hwy nlohmann_json::nlohmann_json SUNDIALS::cvodes)
-# A band's loops are so short that vectors would stall on the stores before them.
-set_source_files_properties(src/cvode_linear.cpp PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
+

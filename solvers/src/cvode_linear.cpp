@@ -1,9 +1,9 @@
 #include "cvode_linear.hpp"
 
-#include <sunlinsol/sunlinsol_band.h>
-#include <sunlinsol/sunlinsol_dense.h>
 #include <sunlinsol/sunlinsol_spfgmr.h>
 #include <sunlinsol/sunlinsol_spgmr.h>
+#include <sunmatrix/sunmatrix_band.h>
+#include <sunmatrix/sunmatrix_dense.h>
 #include <Eigen/IterativeLinearSolvers>
 
 namespace odegraft {
@@ -66,42 +66,26 @@ Band band_of(Field& field) {
   return band;
 }
 
-// An infinite slope, as sqrt has at 0, is left out: Newton's iteration needs only a guide.
-template <bool Banded>
-int fill_jacobian(double t, N_Vector y, N_Vector, SUNMatrix matrix, void* user_data, N_Vector,
-                  N_Vector, N_Vector) {
+// I - gamma J. An infinite slope, as sqrt has at 0, is left out: Newton's iteration needs only a
+// guide.
+int fill_matrix(double t, N_Vector y, N_Vector, SUNMatrix matrix, int may_reuse, int* recomputed,
+                double gamma, void* user_data, N_Vector, N_Vector, N_Vector) {
+  *recomputed = may_reuse == SUNTRUE ? SUNFALSE : SUNTRUE;
   return CvodeCallbacks::guard(user_data, [&](CvodeCallbacks& self) {
-    ++self.field.work.jacobians;
-    self.field.visit_jacobian(t, data(y), [&](sunindextype i, sunindextype j, double x) {
-      (Banded ? SM_ELEMENT_B(matrix, i, j) : SM_ELEMENT_D(matrix, i, j)) = std::isfinite(x) ? x : 0;
-    });
+    const std::span<double> entries = sundials::entries_of(matrix);
+    const BandView view = sundials::view_of(matrix);
+    if (*recomputed == SUNTRUE) {
+      ++self.field.work.jacobians;
+      std::ranges::fill(entries, 0);
+      self.field.visit_jacobian(t, data(y), [&](std::size_t i, std::size_t j, double x) {
+        view(i, j) = std::isfinite(x) ? x : 0;
+      });
+      self.jacobian.assign(entries.begin(), entries.end());
+    }
+    std::ranges::transform(self.jacobian, entries.begin(), [=](double x) { return -gamma * x; });
+    for (std::size_t i = 0; i < view.size; ++i) view(i, i) += 1;
     return true;
   });
-}
-
-// Forward and back substitution with SUNDIALS's factors. Debian builds its own without
-// optimisation, and it would take most of a solve's time.
-int substitute_in_band(SUNLinearSolver solver, SUNMatrix factors, N_Vector result, N_Vector given,
-                       double) {
-  const sunindextype n = SM_COLUMNS_B(factors);
-  const sunindextype lower = SM_LBAND_B(factors);
-  const sunindextype upper = SM_SUBAND_B(factors);
-  const sunindextype* pivots = static_cast<SUNLinearSolverContent_Band>(solver->content)->pivots;
-  double* x = data(result);
-  std::copy_n(data(given), n, x);
-  for (sunindextype k = 0; k < n; ++k) {
-    const double* column = SM_COLUMN_B(factors, k);
-    const double value = x[pivots[k]];
-    x[pivots[k]] = x[k];
-    x[k] = value;
-    for (sunindextype i = 1; i <= std::min(lower, n - 1 - k); ++i) x[k + i] += value * column[i];
-  }
-  for (sunindextype k = n; k-- > 0;) {
-    const double* column = SM_COLUMN_B(factors, k);
-    const double value = x[k] *= 1 / *column;
-    for (sunindextype i = 1; i <= std::min(upper, k); ++i) x[k - i] -= value * column[-i];
-  }
-  return 0;
 }
 
 int jacobian_times(N_Vector v, N_Vector result, double t, N_Vector y, N_Vector, void* user_data,
@@ -173,19 +157,16 @@ CvodeLinearSolver::CvodeLinearSolver(void* memory, N_Vector like, LinearSolver k
     return;
   }
   const auto n = static_cast<sunindextype>(field.states());
-  const bool banded = kind == LinearSolver::banded;
-  if (banded) {
+  if (kind == LinearSolver::banded) {
     const Band band = band_of(field);
     matrix_ = own(SUNBandMatrix(n, band.upper, band.lower, like->sunctx));
-    solver_ = own(SUNLinSol_Band(like, matrix_.get(), like->sunctx));
-    solver_->ops->solve = substitute_in_band;
   } else {
     matrix_ = own(SUNDenseMatrix(n, n, like->sunctx));
-    solver_ = own(SUNLinSol_Dense(like, matrix_.get(), like->sunctx));
   }
+  solver_ = sundials::make_direct_solver(matrix_.get(), like);
   check(CVodeSetLinearSolver(memory, solver_.get(), matrix_.get()));
   if (field.jacobian() != nullptr) {  // Otherwise CVODE takes differences.
-    check(CVodeSetJacFn(memory, banded ? fill_jacobian<true> : fill_jacobian<false>));
+    check(CVodeSetLinSysFn(memory, fill_matrix));
   }
 }
 

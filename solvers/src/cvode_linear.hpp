@@ -14,6 +14,7 @@ class Preconditioner;
 struct CvodeCallbacks {
   Field& field;
   Preconditioner* preconditioner = nullptr;
+  std::vector<double> jacobian;  ///< The last one, laid out as the direct solver's matrix is.
   std::exception_ptr exception;
 
   /// Runs `action(callbacks)`, which says whether it worked. CVODE retries with a smaller step

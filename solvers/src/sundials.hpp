@@ -7,10 +7,13 @@
 
 #include <memory>
 #include <new>
+#include <span>
 #include <stdexcept>
 #include <string>
 
-// Owners for SUNDIALS's handles.
+#include "band_lu.hpp"
+
+// Owners for SUNDIALS's handles, and the kernels that stand in for its own.
 
 namespace odegraft::sundials {
 
@@ -42,5 +45,10 @@ inline double* data(N_Vector vector) { return NV_DATA_S(vector); }
 /// A serial vector whose operations, and those of its clones, are compiled here. Its norms and
 /// products take in the other processes' parts.
 Owned<N_Vector> make_vector(std::size_t size, SUNContext context, const Processes& processes);
+
+// For a band or a dense matrix.
+std::span<double> entries_of(SUNMatrix matrix);
+BandView view_of(SUNMatrix matrix);
+Owned<SUNLinearSolver> make_direct_solver(SUNMatrix matrix, N_Vector like);
 
 }  // namespace odegraft::sundials

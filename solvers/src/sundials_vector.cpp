@@ -1,21 +1,30 @@
 #include <odegraft/core/values.hpp>
 
+#include <array>
 #include <cmath>
 #include <cstdlib>
 #include <numeric>
 
 #include "sundials.hpp"
 
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "sundials_vector.cpp"
+#include <hwy/foreach_target.h>
+
+#include <hwy/highway.h>
+
 // CVODE spends most of a small solve in vector operations. The library's own branch on their
 // coefficients, are not fused by default, and in Debian's build are not optimised at all.
 
-namespace odegraft::sundials {
-namespace {
+HWY_BEFORE_NAMESPACE();
+namespace odegraft::sundials::HWY_NAMESPACE {
 
+// The result is an operand or lies apart from it.
 template <class F>
 void assign(N_Vector z, F value) {
   double* result = data(z);
   const sunindextype size = NV_LENGTH_S(z);
+#pragma GCC ivdep
   for (sunindextype i = 0; i < size; ++i) result[i] = value(i);
 }
 
@@ -27,14 +36,28 @@ void scale(double c, N_Vector x, N_Vector z) {
   assign(z, [=, x = data(x)](auto i) { return c * x[i]; });
 }
 
-double weighted_squares(N_Vector x, N_Vector w) {
+// Several sums at once, as each addition waits for the last.
+template <class F>
+double sum_of(N_Vector x, F term) {
+  constexpr sunindextype width = 16;
+  const sunindextype size = NV_LENGTH_S(x);
   double sum = 0;
-  for (sunindextype i = 0; i < NV_LENGTH_S(x); ++i) sum += std::pow(data(x)[i] * data(w)[i], 2);
-  return sum;
+  for (sunindextype i = size - size % width; i < size; ++i) sum += term(i);
+  if (size < width) return sum;
+  std::array<double, width> sums{};
+  for (sunindextype i = 0; i + width <= size; i += width) {
+#pragma GCC ivdep
+    for (sunindextype k = 0; k < width; ++k) sums[k] += term(i + k);
+  }
+  return std::reduce(sums.begin(), sums.end(), sum);
+}
+
+double weighted_squares(N_Vector x, N_Vector w) {
+  return sum_of(x, [x = data(x), w = data(w)](auto i) { return std::pow(x[i] * w[i], 2); });
 }
 
 double dot(N_Vector x, N_Vector y) {
-  return std::transform_reduce(data(x), data(x) + NV_LENGTH_S(x), data(y), 0.0);
+  return sum_of(x, [x = data(x), y = data(y)](auto i) { return x[i] * y[i]; });
 }
 
 // A serial vector's content, with what it needs to be one part of a longer one.
@@ -91,9 +114,7 @@ int linear_sum_each(int count, double a, N_Vector* x, double b, N_Vector* y, N_V
   return 0;
 }
 
-}  // namespace
-
-Owned<N_Vector> make_vector(std::size_t size, SUNContext context, const Processes& processes) {
+Owned<N_Vector> make(std::size_t size, SUNContext context, const Processes& processes) {
   Owned<N_Vector> vector = own(as_part(N_VNew_Serial(static_cast<sunindextype>(size), context),
                                        processes, processes.sum(static_cast<double>(size))));
   auto& ops = *vector->ops;
@@ -125,4 +146,17 @@ Owned<N_Vector> make_vector(std::size_t size, SUNContext context, const Processe
   return vector;
 }
 
+}  // namespace odegraft::sundials::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace odegraft::sundials {
+
+HWY_EXPORT(make);
+
+Owned<N_Vector> make_vector(std::size_t size, SUNContext context, const Processes& processes) {
+  return HWY_DYNAMIC_DISPATCH(make)(size, context, processes);
+}
+
 }  // namespace odegraft::sundials
+#endif
