@@ -115,6 +115,22 @@ TEST_F(Cli, AJointFitGivesItsHistory) {
   EXPECT_NEAR(fit["parameters"]["a"]["value"], 0.5, 1e-3);
 }
 
+TEST_F(Cli, InvertsARecordOfOneInterval) {
+  put("m.toml", R"([states]
+    x = { initial = 0, rate = "u" }
+    y = { initial = 0, rate = "2*u" }
+    z = { initial = 0, rate = "3*u" }
+    [inputs]
+    u = { interpolation = "hold" })");
+  put("d.csv", "t,x,y,z\n0,0,0,0\n1,1.001,1.999,3.002\n");
+  // glibc then fills new memory with huge numbers, so that reading it shows.
+  const Table table(run("invert m.toml d.csv --unknown u --sigma 0.01",
+                        "MALLOC_PERTURB_=1 GLIBC_TUNABLES=glibc.malloc.tcache_count=0")
+                        .out);
+  EXPECT_NEAR(table.numbers(1)[0], 14.005 / 14, 1e-5);
+  EXPECT_NEAR(table.numbers(3)[0] - table.numbers(1)[0], 1.96 * 0.01 / std::sqrt(14), 1e-3);
+}
+
 TEST_F(Cli, ANumericalFailureExitsWithOneAndWritesNoFile) {
   put("m.toml", "[states]\nx = { initial = 1, rate = \"x^2\" }");
   const Result result = run("solve m.toml --times 0.5,2");

@@ -101,6 +101,7 @@ class Describer {
   [[nodiscard]] ArrayXXd grid_error() const {
     const ArrayXXd u = x_.path.inputs;
     const Index inner = u.cols() - 2;
+    if (inner == 0) return ArrayXXd::Zero(u.rows(), u.cols());
     ArrayXXd error(u.rows(), u.cols());
     error.middleCols(1, inner) =
         (u.leftCols(inner) - 2 * u.middleCols(1, inner) + u.rightCols(inner)) / 12;
