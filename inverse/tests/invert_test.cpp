@@ -106,6 +106,14 @@ TEST(Invert, TakesASurrogateAloneOrPolishesItsAnswerByEachMethod) {
     options.surrogate = network.get();
     EXPECT_LT(recover(*solver, 2, 0, process, options).median_error, 1e-5);
   }
+
+  // From this start the state is negative, and has no logarithm.
+  Experiment record =
+      measure(model.system, model.system.default_case({Input(1.0)}), even_times(0.1, 1, 20));
+  record.conditions.inputs[0] = Input(-1.5);
+  const Inversion failed = invert(*network, record, 0, std::array{Noise{.log_scale = true}},
+                                  {.method = InvertMethod::lbfgs});
+  EXPECT_THAT(failed.status.message, mentions("logarithm"));
 }
 
 TEST(Invert, ItsBandCoversUnderUnstatedNoise) {

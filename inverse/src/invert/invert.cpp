@@ -257,7 +257,8 @@ class Inverter {
     result_.status =
         minimize_on_network(network, experiment_, record_, unknown_, options_, x_.path.inputs);
     keep_within_bounds();
-    result_.converged = result_.status.ok() && plant.simulate(x_.path);
+    if (result_.status.ok() && !plant.simulate(x_.path)) result_.status = x_.path.status;
+    result_.converged = result_.status.ok();
     if (!result_.converged) return std::move(result_);
     const MatrixXd none =
         MatrixXd::Constant(x_.path.inputs.rows(), x_.path.inputs.cols(), not_a_number);
