@@ -16,30 +16,31 @@ class Describer {
   Describer(const System& system, const Linearized& problem, std::span<const Range> bounds,
             const Solution& solution)
       : system_(system),
+        problem_(problem),
         record_(problem.record),
         statics_(problem.statics),
         options_(problem.options),
         bounds_(bounds),
-        x_(solution) {}
+        solution_(solution) {}
 
   Description describe(const Plant& plant) {
-    const Setting& setting = x_.setting;
-    const Variances posterior = variances(setting);
+    const Setting& setting = solution_.setting;
+    const Variances posterior = problem_.solved(setting).variances();
     ArrayXXd variance =
         averaged(setting.variance * posterior.inputs) * model_error_factor(posterior.freedom) +
         grid_error().square();
-    if (x_.unsharpened) {  // Where a step falls is uncertain too, and plain total variation shows
-                           // how much.
-      Smoother smoother = problem().smoother(*x_.unsharpened);
-      smoother.solve();
-      variance += (smoother.follow().path.inputs - x_.path.inputs).array().square() +
+    // Where a step falls is uncertain too, and plain total variation shows how much.
+    if (solution_.unsharpened) {
+      Smoother smoother = problem_.solved(*solution_.unsharpened);
+      variance += (smoother.follow().path.inputs - solution_.path.inputs).array().square() +
                   setting.variance * smoother.variances().inputs;
     }
     const ArrayXXd reach = normal_95 * variance.sqrt();
     for (Index i = 0; i < reach.rows(); ++i) {
       const auto edge = [&](double side) {
         return plant.input(
-            (x_.path.inputs.array() + side * reach).max(bounds_[i].low).min(bounds_[i].high), i);
+            (solution_.path.inputs.array() + side * reach).max(bounds_[i].low).min(bounds_[i].high),
+            i);
       };
       const auto& [shape, strength, weights] = setting.priors[i];
       RecoveredInput& input = out_.result.inputs.emplace_back(RecoveredInput{
@@ -48,9 +49,9 @@ class Describer {
         input.length_scale = record_.span() * shape.rate_per_length() / shape.rate;
       if (options_.sweep) input.sweep = sweep(plant, i);
     }
-    out_.result.converged = x_.converged;
+    out_.result.converged = solution_.converged;
     out_.result.freedom = posterior.freedom;
-    out_.result.rms_residual = rms_residual(record_, x_.path);
+    out_.result.rms_residual = rms_residual(record_, solution_.path);
     out_.result.correlation = std::ranges::max(setting.correlations);
     describe_parameters(posterior);
     warn();
@@ -59,26 +60,16 @@ class Describer {
   }
 
  private:
-  [[nodiscard]] Linearized problem() const { return {record_, x_.path, statics_, options_}; }
-
-  [[nodiscard]] Variances variances(const Setting& setting) const {
-    Smoother smoother = problem().smoother(setting);
-    smoother.solve();
-    return smoother.variances();
-  }
-
   // The data seldom settle how rough an input is, so the variance is averaged over the orders by
   // their likelihoods.
   [[nodiscard]] ArrayXXd averaged(ArrayXXd variance) const {
-    if (x_.rivals.size() < 2 || x_.unsharpened || options_.strength) return variance;
-    Smoother chosen = problem().smoother(x_.setting);
-    chosen.solve();
-    const MatrixXd centre = chosen.follow().path.inputs;
+    if (solution_.rivals.size() < 2 || solution_.unsharpened || options_.strength) return variance;
+    const MatrixXd centre = problem_.solved(solution_.setting).follow().path.inputs;
     double total = 1;
-    for (Tuned rival : std::span(x_.rivals).subspan(1)) {
-      const double weight = std::exp((x_.rivals[0].deviance - rival.deviance) / 2);
+    for (Tuned rival : std::span(solution_.rivals).subspan(1)) {
+      const double weight = std::exp((solution_.rivals[0].deviance - rival.deviance) / 2);
       rival.setting.statics = statics_.size();
-      Smoother smoother = problem().smoother(rival.setting);
+      Smoother smoother = problem_.smoother(rival.setting);
       if (weight < 0.01 || !smoother.solve()) continue;
       variance += weight * (rival.setting.variance * smoother.variances().inputs +
                             (smoother.follow().path.inputs - centre).array().square());
@@ -91,7 +82,7 @@ class Describer {
   // take just the shapes that the input has. So their correlated share is also spread over only as
   // many directions as the answer uses.
   [[nodiscard]] double model_error_factor(double freedom) const {
-    const double rho = std::ranges::max(x_.setting.correlations);
+    const double rho = std::ranges::max(solution_.setting.correlations);
     return 1 + rho * static_cast<double>(record_.data.size()) / std::max(freedom, 1.0) * (1 - rho) /
                    (1 + rho);
   }
@@ -99,7 +90,7 @@ class Describer {
   // Straight pieces with a smooth curve's effect miss it at the nodes by a twelfth of the second
   // difference.
   [[nodiscard]] ArrayXXd grid_error() const {
-    const ArrayXXd u = x_.path.inputs;
+    const ArrayXXd u = solution_.path.inputs;
     const Index inner = u.cols() - 2;
     if (inner == 0) return ArrayXXd::Zero(u.rows(), u.cols());
     ArrayXXd error(u.rows(), u.cols());
@@ -114,14 +105,14 @@ class Describer {
     constexpr int each_way = 16;
     constexpr double per_decade = 4;
     std::vector<RecoveredInput::Variant> variants;
-    const double chosen = deviance_of(problem(), x_.setting);
+    const double chosen = deviance_of(problem_, solution_.setting);
     for (int k = -each_way; k <= each_way; ++k) {
-      Setting setting = x_.setting;
+      Setting setting = solution_.setting;
       const double strength = setting.priors[i].strength *= std::pow(10, k / per_decade);
-      Smoother smoother = problem().smoother(setting);
+      Smoother smoother = problem_.smoother(setting);
       if (!smoother.solve()) continue;
       const Outlook outlook = smoother.follow();
-      variants.push_back({strength, deviance_of(problem(), setting) - chosen,
+      variants.push_back({strength, deviance_of(problem_, setting) - chosen,
                           std::sqrt(outlook.plain / static_cast<double>(record_.data.size())),
                           plant.input(outlook.path.inputs, i)});
     }
@@ -132,17 +123,18 @@ class Describer {
   // large as those found.
   void describe_parameters(const Variances& posterior) {
     if (statics_.free == 0) return;
-    Setting loose = x_.setting;
-    for (Index i = 0; i < x_.path.inputs.rows(); ++i) {
+    Setting loose = solution_.setting;
+    for (Index i = 0; i < solution_.path.inputs.rows(); ++i) {
       loose.priors[i] = {
-          {0}, loose.variance / (100 * x_.path.inputs.row(i).cwiseAbs2().mean() + 1e-100)};
+          {0}, loose.variance / (100 * solution_.path.inputs.row(i).cwiseAbs2().mean() + 1e-100)};
     }
-    const Eigen::ArrayXd unaided = (loose.variance * variances(loose).statics).sqrt();
-    const Eigen::VectorXd values = statics_.values(x_.path.statics);
-    const MatrixXd slopes = statics_.slopes(x_.path.statics);
+    const Eigen::ArrayXd unaided =
+        (loose.variance * problem_.solved(loose).variances().statics).sqrt();
+    const Eigen::VectorXd values = statics_.values(solution_.path.statics);
+    const MatrixXd slopes = statics_.slopes(solution_.path.statics);
     for (Index j = 0; j < statics_.free; ++j) {
       const FreeParameter& free = statics_.quantities[j];
-      const double deviation = std::sqrt(x_.setting.variance * posterior.statics[j]);
+      const double deviation = std::sqrt(solution_.setting.variance * posterior.statics[j]);
       const double size = statics_.base[j] != 0 ? 1 : std::abs(values[j]) + 3 * deviation;
       if (!free.prior &&
           (deviation > 0.3 * statics_.deviations[j] ||
@@ -150,8 +142,9 @@ class Describer {
         out_.inseparable.push_back(free.name(system_));
       }
       const auto end = [&](double side) {
-        return statics_.values(x_.path.statics + side * normal_95 * deviation *
-                                                     Eigen::VectorXd::Unit(statics_.size(), j))[j];
+        return statics_.values(solution_.path.statics +
+                               side * normal_95 * deviation *
+                                   Eigen::VectorXd::Unit(statics_.size(), j))[j];
       };
       out_.result.parameters.push_back(
           {{free.name(system_), "", values[j]}, slopes(j, j) * deviation, end(-1), end(1)});
@@ -160,29 +153,30 @@ class Describer {
 
   void warn() {
     std::vector<std::string>& warnings = out_.result.warnings;
-    if (!x_.converged) {
+    if (!solution_.converged) {
       warnings.emplace_back(
           "The inversion stopped short of an optimum. Start nearer, with --set INPUT=VALUE.");
     }
-    if (x_.path.residuals.squaredNorm() > 0.5 * record_.variation + 100 * x_.path.floor &&
-        x_.setting.variance > 4) {
+    if (solution_.path.residuals.squaredNorm() >
+            0.5 * record_.variation + 100 * solution_.path.floor &&
+        solution_.setting.variance > 4) {
       warnings.emplace_back(
           "The answer explains little of the record. Check the model and its initial state.");
     }
-    if (static_cast<std::size_t>(x_.path.inputs.rows()) > record_.correlations.size()) {
+    if (static_cast<std::size_t>(solution_.path.inputs.rows()) > record_.correlations.size()) {
       warnings.emplace_back(
           "There are more unknown inputs than measured series, so only their assumed smoothness "
           "tells them apart.");
     }
-    if (record_.stated && x_.setting.variance > 4) {
+    if (record_.stated && solution_.setting.variance > 4) {
       warnings.push_back(fmt::format(
           "The residuals are {:.2g} times the {} sigma. Check that, and the model.",
-          std::sqrt(x_.setting.variance), record_.calibrated ? "calibrated" : "stated"));
+          std::sqrt(solution_.setting.variance), record_.calibrated ? "calibrated" : "stated"));
     }
     if (options_.bounds.empty()) return;
-    Smoother smoother = problem().smoother(x_.setting);
+    Smoother smoother = problem_.smoother(solution_.setting);
     if (smoother.solve() &&
-        smoother.misfit(x_.path) > 4 * smoother.follow().misfit + 1e-11 * record_.signal) {
+        smoother.misfit(solution_.path) > 4 * smoother.follow().misfit + 1e-11 * record_.signal) {
       warnings.emplace_back(
           "The bounds more than double the residuals, and the band does not allow for that. Check "
           "them.");
@@ -190,11 +184,12 @@ class Describer {
   }
 
   const System& system_;
+  const Linearized& problem_;
   const Record& record_;
   const Statics& statics_;
   const InvertOptions& options_;
   std::span<const Range> bounds_;
-  const Solution& x_;
+  const Solution& solution_;
   Description out_;
 };
 

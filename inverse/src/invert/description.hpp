@@ -7,8 +7,8 @@ namespace odegraft {
 struct Description {
   Inversion result;
   Eigen::ArrayXXd reach;  ///< The band's half-width: [input][node].
-  std::vector<std::string>
-      inseparable;  ///< The free parameters that the inputs could stand in for.
+  /// The free parameters that the inputs could stand in for.
+  std::vector<std::string> inseparable;
 };
 
 /// A solution's inputs with their bands, its parameters, and what to beware of.

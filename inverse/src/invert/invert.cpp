@@ -57,6 +57,12 @@ double inside(const Range& bounds, double value) {
                             : high - std::max(1.0, std::abs(high));
 }
 
+bool any_is_linear(const System& system, std::span<const std::size_t> inputs) {
+  return std::ranges::any_of(inputs, [&](std::size_t i) {
+    return system.signature().inputs[i].interpolation == Interpolation::linear;
+  });
+}
+
 class Inverter {
  public:
   Inverter(const System& system, const Experiment& experiment, std::span<const std::size_t> unknown,
@@ -65,50 +71,37 @@ class Inverter {
         experiment_(experiment),
         unknown_(unknown),
         options_(options),
-        record_(experiment, system, noise, options.calibration,
-                std::ranges::any_of(unknown,
-                                    [&](std::size_t i) {
-                                      return system.signature().inputs[i].interpolation ==
-                                             Interpolation::linear;
-                                    })),
+        record_(experiment, system, noise, options.calibration, any_is_linear(system, unknown)),
         statics_(system, experiment, options),
         bounds_(options.bounds) {
     bounds_.resize(unknown.size(),
                    bounds_.empty() ? Range{-infinity, infinity} : Range(bounds_[0]));
     check_size();
-    x_.path.statics.setZero(statics_.size());
-    x_.path.inputs = MatrixXd::NullaryExpr(
+    solution_.path.statics.setZero(statics_.size());
+    solution_.path.inputs = MatrixXd::NullaryExpr(
         std::ssize(unknown), std::ssize(record_.times), [&](Index i, Index node) {
           return inside(bounds_[i], experiment.conditions.inputs[unknown[i]](record_.times[node]));
         });
   }
 
-  Inversion run(Solver& solver) {
+  Description run(Solver& solver) {
     Plant plant(solver, experiment_, record_, unknown_, statics_);
     if (options_.method != InvertMethod::levenberg_marquardt && options_.surrogate == nullptr)
-      return on_network_alone(plant, solver);
+      return {on_network_alone(plant, solver)};
+    std::vector<std::string> warnings;
     const std::optional<MatrixXd> first =
-        options_.surrogate != nullptr ? run_surrogate(*options_.surrogate) : std::nullopt;
-    if (!solve(plant)) {
-      result_.status = x_.path.status;
-      return std::move(result_);
-    }
-    auto [result, reach, names] =
-        describe(system_, plant, {record_, x_.path, statics_, options_}, bounds_, x_);
+        options_.surrogate != nullptr ? run_surrogate(*options_.surrogate, warnings) : std::nullopt;
+    if (!solve(plant)) return {Inversion{.status = solution_.path.status, .warnings = warnings}};
+    Description found = describe(system_, plant, about(solution_), bounds_, solution_);
+    Inversion& result = found.result;
     if (!(result.freedom < 1.01 * static_cast<double>(record_.data.size()) + 1))
       reject_as_confounded();
-    inseparable = std::move(names);
-    result.warnings.insert(result.warnings.begin(), result_.warnings.begin(),
-                           result_.warnings.end());
-    result_ = std::move(result);
-    if (first && ((*first - x_.path.inputs).array().abs() >
-                  reach + 1e-2 * x_.path.inputs.lpNorm<Eigen::Infinity>())
-                         .cast<double>()
-                         .mean() > 0.2) {
-      result_.warnings.emplace_back(
+    result.warnings.insert(result.warnings.begin(), warnings.begin(), warnings.end());
+    if (first && is_far_from_answer(*first, found.reach)) {
+      result.warnings.emplace_back(
           "The surrogate's own answer was far from this one, which is the classical solver's.");
     }
-    return std::move(result_);
+    return found;
   }
 
   /// The initial states that the record's first row plainly contradicts, where no input can make up
@@ -116,7 +109,7 @@ class Inverter {
   std::vector<FreeParameter> contradicted_states(Solver& solver) const {
     constexpr double plainly = 6;  // Times the noise.
     Plant plant(solver, experiment_, record_, unknown_, statics_);
-    Path path = x_.path;
+    Path path = solution_.path;
     std::vector<FreeParameter> states;
     if (!plant.begin(path) || !plant.observe(path, 0)) return states;
     for (Index i = 0; i < path.states.rows(); ++i) {
@@ -131,12 +124,21 @@ class Inverter {
     return states;
   }
 
-  /// After run(): the free parameters that a wholly free input could stand in for.
-  std::vector<std::string> inseparable;
-
  private:
   [[nodiscard]] const std::string& name(Index i) const {
     return system_.signature().inputs[unknown_[i]].name;
+  }
+
+  [[nodiscard]] Linearized about(const Solution& solution) const {
+    return {record_, solution.path, statics_, options_};
+  }
+
+  // Whether over a fifth of the values lie outside the band, by over 1% of the answer's size.
+  [[nodiscard]] bool is_far_from_answer(const MatrixXd& inputs,
+                                        const Eigen::ArrayXXd& reach) const {
+    const double slack = 1e-2 * solution_.path.inputs.lpNorm<Eigen::Infinity>();
+    return ((inputs - solution_.path.inputs).array().abs() > reach + slack).cast<double>().mean() >
+           0.2;
   }
 
   void check_size() const {
@@ -200,73 +202,73 @@ class Inverter {
   }
 
   [[nodiscard]] bool explains_little() const {
-    return x_.path.residuals.squaredNorm() > 0.1 * record_.variation + 100 * x_.path.floor;
+    return solution_.path.residuals.squaredNorm() >
+           0.1 * record_.variation + 100 * solution_.path.floor;
   }
 
   // False if the equations cannot be solved from any start.
   bool solve(Plant& plant) {
-    x_.path.most_work = std::numeric_limits<std::size_t>::max();
-    const Path start = x_.path;
-    const bool usable = is_usable(plant, x_.path);
-    if (usable) descend(plant, record_, statics_, options_, bounds_, x_);
-    if (!usable || !x_.converged || explains_little()) {
+    solution_.path.most_work = std::numeric_limits<std::size_t>::max();
+    const Path start = solution_.path;
+    const bool usable = is_usable(plant, solution_.path);
+    if (usable) descend(plant, about(solution_), bounds_, solution_);
+    if (!usable || !solution_.converged || explains_little()) {
       if (auto other = best_constants(plant, start)) {
         Solution second{std::move(*other)};
-        descend(plant, record_, statics_, options_, bounds_, second, true);
+        fit_closely(plant, about(second), bounds_, second);
+        descend(plant, about(second), bounds_, second);
         const auto deviance = [](const Solution& x) {
           return x.rivals.empty() ? infinity : x.rivals[0].deviance + (x.converged ? 0 : 1e6);
         };
-        if (!usable || deviance(second) < deviance(x_) - 1) x_ = std::move(second);
+        if (!usable || deviance(second) < deviance(solution_) - 1) solution_ = std::move(second);
       } else if (!usable) {
-        if (!x_.path.status.ok()) return false;
+        if (!solution_.path.status.ok()) return false;
         Index i = 0;
-        influences(record_, x_.path).minCoeff(&i);
+        influences(record_, solution_.path).minCoeff(&i);
         experiment_.reject(fmt::format(
             "The input '{}' does not affect what was measured. Measure something that it drives.",
             name(i)));
       }
     }
-    if (x_.rivals.empty()) reject_as_confounded();
+    if (solution_.rivals.empty()) reject_as_confounded();
     return true;
   }
 
   // Returns its answer, which the next stage starts from, unless it has none.
-  std::optional<MatrixXd> run_surrogate(Solver& network) {
-    const Path start = x_.path;
+  std::optional<MatrixXd> run_surrogate(Solver& network, std::vector<std::string>& warnings) {
+    const Path start = solution_.path;
     if (options_.method == InvertMethod::levenberg_marquardt) {
       Plant plant(network, experiment_, record_, unknown_, statics_);
-      if (is_usable(plant, x_.path)) descend(plant, record_, statics_, options_, bounds_, x_);
+      if (is_usable(plant, solution_.path)) descend(plant, about(solution_), bounds_, solution_);
     } else {
-      x_.path.status =
-          minimize_on_network(network, experiment_, record_, unknown_, options_, x_.path.inputs);
-      keep_within_bounds();
+      search_frozen(network);
     }
-    if (x_.path.status.ok()) return x_.path.inputs;
-    result_.warnings.push_back("The surrogate was of no help. " + x_.path.status.message);
-    x_.path = start;
+    if (solution_.path.status.ok()) return solution_.path.inputs;
+    warnings.push_back("The surrogate was of no help. " + solution_.path.status.message);
+    solution_.path = start;
     return std::nullopt;
   }
 
-  void keep_within_bounds() {
-    for (Index i = 0; i < x_.path.inputs.rows(); ++i)
-      x_.path.inputs.row(i) =
-          x_.path.inputs.row(i).cwiseMax(bounds_[i].low).cwiseMin(bounds_[i].high);
+  // L-BFGS and Adam know no bounds, so their answer is cut off at them.
+  void search_frozen(Solver& network) {
+    solution_.path.status = minimize_on_network(network, experiment_, record_, unknown_, options_,
+                                                solution_.path.inputs);
+    for (Index i = 0; i < solution_.path.inputs.rows(); ++i)
+      solution_.path.inputs.row(i) =
+          solution_.path.inputs.row(i).cwiseMax(bounds_[i].low).cwiseMin(bounds_[i].high);
   }
 
   Inversion on_network_alone(Plant& plant, Solver& network) {
-    result_.status =
-        minimize_on_network(network, experiment_, record_, unknown_, options_, x_.path.inputs);
-    keep_within_bounds();
-    if (result_.status.ok() && !plant.simulate(x_.path)) result_.status = x_.path.status;
-    result_.converged = result_.status.ok();
-    if (!result_.converged) return std::move(result_);
-    const MatrixXd none =
-        MatrixXd::Constant(x_.path.inputs.rows(), x_.path.inputs.cols(), not_a_number);
+    search_frozen(network);
+    if (!solution_.path.status.ok() || !plant.simulate(solution_.path))
+      return {.status = solution_.path.status};
+    Inversion result{.converged = true, .rms_residual = rms_residual(record_, solution_.path)};
+    const MatrixXd none = MatrixXd::Constant(solution_.path.inputs.rows(),
+                                             solution_.path.inputs.cols(), not_a_number);
     for (Index i = 0; i < none.rows(); ++i)
-      result_.inputs.push_back(
-          {plant.input(x_.path.inputs, i), plant.input(none, i), plant.input(none, i)});
-    result_.rms_residual = rms_residual(record_, x_.path);
-    return std::move(result_);
+      result.inputs.push_back(
+          {plant.input(solution_.path.inputs, i), plant.input(none, i), plant.input(none, i)});
+    return result;
   }
 
   const System& system_;
@@ -276,8 +278,7 @@ class Inverter {
   Record record_;
   Statics statics_;
   std::vector<Range> bounds_;
-  Solution x_;
-  Inversion result_;
+  Solution solution_;
 };
 
 }  // namespace
@@ -297,21 +298,21 @@ Inversion invert(Solver& solver, const Experiment& experiment, std::span<const s
                     x.name(system)));
   }
   if (!states.empty()) inverter.emplace(system, experiment, unknown, noise, own);
-  Inversion result = inverter->run(solver);
+  Description found = inverter->run(solver);
 
   // Left free, such a parameter would drift to wherever it makes the input smallest.
-  if (const std::vector<std::string> names = inverter->inseparable; !names.empty()) {
+  if (const std::vector<std::string> names = found.inseparable; !names.empty()) {
     std::erase_if(own.free, [&](const FreeParameter& x) {
       return std::ranges::count(names, x.name(system)) > 0;
     });
-    result = inverter.emplace(system, experiment, unknown, noise, own).run(solver);
+    found = inverter.emplace(system, experiment, unknown, noise, own).run(solver);
     warnings.push_back(
         fmt::format("The data cannot separate {} from the input, so the answer takes the starting "
                     "value as exact. Give a prior, or measure more.",
                     listing(names)));
   }
-  result.warnings.insert(result.warnings.begin(), warnings.begin(), warnings.end());
-  return result;
+  found.result.warnings.insert(found.result.warnings.begin(), warnings.begin(), warnings.end());
+  return std::move(found.result);
 }
 
 std::vector<Inversion> invert(Solver& solver, std::span<const Experiment> records,

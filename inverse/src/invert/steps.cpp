@@ -12,8 +12,7 @@ Setting minimize_variation(const Linearized& problem, const Setting& smooth) {
   constexpr int rounds = 60;
   const ArrayXd root_h =
       ArrayXd::Map(problem.record.axes[0].data(), problem.path.inputs.cols() - 1).max(1e-12).sqrt();
-  Smoother guide = problem.smoother(smooth);
-  guide.solve();
+  Smoother guide = problem.solved(smooth);
   const Outlook first = guide.follow();
   const Eigen::ArrayXXd changes =
       first.path.inputs.rightCols(root_h.size()) - first.path.inputs.leftCols(root_h.size());

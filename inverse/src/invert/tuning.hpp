@@ -14,6 +14,12 @@ struct Linearized {
   [[nodiscard]] Smoother smoother(const Setting& setting) const {
     return {record, path, statics, setting};
   }
+  /// For a setting that is known to leave no direction free.
+  [[nodiscard]] Smoother solved(const Setting& setting) const {
+    Smoother result = smoother(setting);
+    result.solve();
+    return result;
+  }
 };
 
 /// For each input, the mean square of what a change of 1 over a stretch of time does to the
