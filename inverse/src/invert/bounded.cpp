@@ -22,21 +22,21 @@ double longest_step(const ArrayXXd& value, const ArrayXXd& change) {
 
 // An active set would take hundreds of bounds one by one. The barrier's Newton step is one more
 // spring at each node.
-std::optional<Outlook> solve_within(Smoother& smoother, std::span<const Range> bounds,
-                                    const Springs& springs, const Eigen::ArrayXd& influences,
-                                    double variance) {
+std::optional<Forecast> solve_within(Smoother& smoother, std::span<const Range> bounds,
+                                     const Springs& springs, const Eigen::ArrayXd& influences,
+                                     double variance) {
   constexpr int most_steps = 80;
   if (!smoother.solve(springs)) return std::nullopt;
-  Outlook outlook = smoother.follow();
-  if (!outlook.path.status.ok()) return std::nullopt;
-  ArrayXXd u = outlook.path.inputs;
+  Forecast forecast = smoother.follow();
+  if (!forecast.path.status.ok()) return std::nullopt;
+  ArrayXXd u = forecast.path.inputs;
   const auto ends = [&](auto end) {
     return ArrayXXd::NullaryExpr(u.rows(), u.cols(), [&](auto i, auto) { return bounds[i].*end; })
         .eval();
   };
   std::array walls{Wall{ends(&Range::low), {}, 1}, Wall{ends(&Range::high), {}, -1}};
   const ArrayXXd excess = (walls[0].place - u).max(u - walls[1].place).max(0);
-  if ((excess == 0).all()) return outlook;
+  if ((excess == 0).all()) return forecast;
 
   const ArrayXXd margin = (excess.rowwise().maxCoeff() + 1e-3 * (variance / influences).sqrt())
                               .replicate(1, u.cols())
@@ -54,10 +54,10 @@ std::optional<Outlook> solve_within(Smoother& smoother, std::span<const Range> b
     }
     all.targets = (all.weights > 0).select(u + pull / all.weights, u);
     if (!smoother.solve(all)) return std::nullopt;
-    outlook = smoother.follow();
-    if (!outlook.path.status.ok()) return std::nullopt;
+    forecast = smoother.follow();
+    if (!forecast.path.status.ok()) return std::nullopt;
 
-    const ArrayXXd change = outlook.path.inputs.array() - u;
+    const ArrayXXd change = forecast.path.inputs.array() - u;
     double length = 1;
     for (Wall& wall : walls) {
       const ArrayXXd gap = wall.gap(u);
@@ -70,7 +70,7 @@ std::optional<Outlook> solve_within(Smoother& smoother, std::span<const Range> b
     if (barrier <= precision && length == 1) break;
     barrier = std::max(precision, barrier * (length > 0.8 ? 0.1 : 1 - 0.8 * length));
   }
-  return outlook;
+  return forecast;
 }
 
 }  // namespace odegraft

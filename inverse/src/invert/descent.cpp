@@ -66,7 +66,7 @@ class Descent {
 
   // Springs that would cost `share` of a step's gain if each input, and each static, moved as it
   // does in that step.
-  [[nodiscard]] Springs damping(const Outlook& step, double gain, double share) const {
+  [[nodiscard]] Springs damping(const Forecast& step, double gain, double share) const {
     const Path& now = solution_.path;
     const Eigen::ArrayXd moves = (step.path.inputs - now.inputs).rowwise().squaredNorm();
     const Eigen::ArrayXd shifts = (step.path.statics - now.statics).cwiseAbs2();
@@ -104,7 +104,7 @@ class Descent {
                                              damping(*full, fresh ? misfit + noise : gain, share),
                                              influence, variance);
         if (!plan) continue;
-        Outlook tried = smoother.follow(&plant_, bounds_);
+        Forecast tried = smoother.follow(&plant_, bounds_);
         if (!tried.path.status.ok()) continue;
         if (fresh ? tried.misfit > std::max(misfit, 2 * plan->misfit + noise)
                   : !(tried.objective() < misfit + solution_.penalty))

@@ -111,10 +111,10 @@ class Describer {
       const double strength = setting.priors[i].strength *= std::pow(10, k / per_decade);
       Smoother smoother = problem_.smoother(setting);
       if (!smoother.solve()) continue;
-      const Outlook outlook = smoother.follow();
+      const Forecast forecast = smoother.follow();
       variants.push_back({strength, deviance_of(problem_, setting) - chosen,
-                          std::sqrt(outlook.plain / static_cast<double>(record_.data.size())),
-                          plant.input(outlook.path.inputs, i)});
+                          std::sqrt(forecast.rss / static_cast<double>(record_.data.size())),
+                          plant.input(forecast.path.inputs, i)});
     }
     return variants;
   }

@@ -89,7 +89,8 @@ class Loss {
       gradient += 2 * weight * residual / h * (by_inputs(after, i) - by_inputs(before, i));
       rates_.visit_derivatives(i, [&](std::size_t variable, double derivative) {
         const double slope = 2 * weight * residual * derivative;
-        if (variable < layout_.parameter(0)) gradient -= slope * by_inputs(node, variable - 1);
+        if (variable < layout_.parameter(0))
+          gradient -= slope * by_inputs(node, variable - Layout::state(0));
         const auto k = std::ranges::find(wanted_.inputs, variable - layout_.input(0));
         if (k != wanted_.inputs.end())
           gradient[(k - wanted_.inputs.begin()) * std::ssize(record_.times) +
@@ -163,8 +164,11 @@ Status minimize_on_network(Solver& network, const Experiment& experiment, const 
   VectorXd values = inputs.transpose().reshaped();
   VectorXd gradient(values.size());
   if (!std::isfinite(loss(values.data(), gradient))) return loss.status();
-  options.method == InvertMethod::adam ? run_adam(loss, values, options.adam_steps)
-                                       : run_lbfgs(loss, values);
+  if (options.method == InvertMethod::adam) {
+    run_adam(loss, values, options.adam_steps);
+  } else {
+    run_lbfgs(loss, values);
+  }
   inputs = values.reshaped(inputs.cols(), inputs.rows()).transpose();
   return loss.status();
 }

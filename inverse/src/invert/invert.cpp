@@ -208,7 +208,7 @@ class Inverter {
 
   // False if the equations cannot be solved from any start.
   bool solve(Plant& plant) {
-    solution_.path.most_work = std::numeric_limits<std::size_t>::max();
+    solution_.path.most_solver_steps = std::numeric_limits<std::size_t>::max();
     const Path start = solution_.path;
     const bool usable = is_usable(plant, solution_.path);
     if (usable) descend(plant, about(solution_), bounds_, solution_);

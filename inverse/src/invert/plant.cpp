@@ -92,7 +92,7 @@ bool Plant::begin(Path& path) {
   const Index nodes = std::ssize(record_.times);
   const Index count = statics_.size();
   path.status = {};
-  path.work = 0;
+  path.solver_steps = 0;
   path.floor = (goes_stepwise() ? 1e-17 : 1e-11) * record_.signal + 1e-100;
   path.states.resize(n_, nodes);
   path.residuals.resize(std::ssize(record_.data));
@@ -172,8 +172,8 @@ bool Plant::step(Path& path, Index node) {
   reset(result_, problem);
   solver_.check_interruption();
   solver_.integrate({&problem, 1}, {&result_, 1});
-  path.work += result_.work.steps;
-  if (path.work > path.most_work)
+  path.solver_steps += result_.work.steps;
+  if (path.solver_steps > path.most_solver_steps)
     result_.status = {Outcome::too_much_work, from, "This trial is far costlier than the last."};
   if (!result_.status.ok()) {
     path.status = result_.status;
@@ -200,10 +200,14 @@ bool Plant::simulate(Path& path) {
   return observe(path, path.states.cols() - 1);
 }
 
-double Plant::squares(Path& path) {
-  if (!begin(path)) return infinity;
+void Plant::solve_whole(const Path& path) {
   for (Index i = 0; i < m_; ++i) conditions_.inputs[unknown_[i]] = input(path.inputs, i);
   solver_.solve(conditions_, record_.times, {}, result_);
+}
+
+double Plant::squares(Path& path) {
+  if (!begin(path)) return infinity;
+  solve_whole(path);
   double sum = 0;
   for (const Record::Datum& x : record_.data)
     sum += std::pow(x.residual(result_.value(x.row, x.observable)), 2);
@@ -213,8 +217,7 @@ double Plant::squares(Path& path) {
 // A network's derivatives are good only along smooth changes, so these come from the equations,
 // along its answer.
 bool Plant::simulate_whole(Path& path) {
-  for (Index i = 0; i < m_; ++i) conditions_.inputs[unknown_[i]] = input(path.inputs, i);
-  solver_.solve(conditions_, record_.times, {}, result_);
+  solve_whole(path);
   path.status = result_.status;
   if (!path.status.ok()) return false;
   std::ranges::copy(result_.states, path.states.data());

@@ -17,16 +17,16 @@ struct Path {
   Eigen::MatrixXd states;  ///< [state][node]
   Eigen::VectorXd residuals;
   Status status;
-  std::size_t work = 0;  ///< The solver's steps.
-  std::size_t most_work = std::numeric_limits<std::size_t>::max();
+  std::size_t solver_steps = 0;
+  std::size_t most_solver_steps = std::numeric_limits<std::size_t>::max();
   double floor = 0;  ///< A sum of squared residuals that is lost in the solver's own error.
 
   Eigen::MatrixXd start;  ///< The first states, by the statics.
   /// Side by side for each interval: the states at its end, by those at its start, the statics, and
   /// the inputs at its start and then at its end.
   Eigen::MatrixXd steps;
-  Eigen::MatrixXd
-      gradients;  ///< For each datum: its residual by the states, the statics and the inputs.
+  /// A column for each datum: its residual by the states, the statics and the inputs.
+  Eigen::MatrixXd gradients;
 };
 
 /// Solves and linearises a record interval by interval, so that the cost is linear in its length.
@@ -50,9 +50,11 @@ class Plant {
   /// To the next node, whose inputs are set.
   bool step(Path& path, Eigen::Index node);
 
+  /// Unknown input i, from its row of `values`.
   [[nodiscard]] Input input(const Eigen::MatrixXd& values, Eigen::Index i) const;
 
  private:
+  void solve_whole(const Path& path);
   bool simulate_whole(Path& path);
   void linearize_rates(Path& path, Eigen::Index node);
   void load(Formulas& formulas, double t, const Eigen::VectorXd& states,
@@ -67,7 +69,8 @@ class Plant {
   const Record& record_;
   std::span<const std::size_t> unknown_;
   const Statics& statics_;
-  Eigen::Index n_, m_, width_;
+  Eigen::Index n_, m_;  // The numbers of states and of unknown inputs.
+  Eigen::Index width_;  // Of one interval's part of Path::steps.
 
   Case conditions_;
   Sensitivities wanted_;

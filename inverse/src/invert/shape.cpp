@@ -7,15 +7,15 @@ namespace {
 
 using Eigen::Index;
 
-// Of two filters' outputs, a and b places before the chain's end, times twice the rate: C(a + b, a)
-// / 2^(a + b).
+// Of two filters' outputs, a and b places before the chain's end, times twice the rate:
+// C(a + b, a) / 2^(a + b).
 double stationary_covariance(Index a, Index b) {
   double result = 1;
   for (Index k = 1; k <= a; ++k) result *= static_cast<double>(b + k) / static_cast<double>(2 * k);
   return std::ldexp(result, static_cast<int>(-b));
 }
 
-// The sum over k > a of x^k / k!, given term number a.
+// The sum over k > a of exp(-x) x^k / k!, given term number a.
 double exponential_tail(double x, Index a, double term) {
   double sum = 0;
   for (Index k = a + 1; term > 1e-12 * sum; ++k) sum += term *= x / static_cast<double>(k);

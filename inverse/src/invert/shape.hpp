@@ -25,6 +25,8 @@ struct Shape {
   [[nodiscard]] double rate_per_length() const {
     return std::sqrt(2.0 * static_cast<double>(order) - 1);
   }
+  /// How many length scales the record spans.
+  [[nodiscard]] double length_scales() const { return rate / rate_per_length(); }
 
   /// The variables after a step h, from those before it and, in the last column, from w times the
   /// root of h.

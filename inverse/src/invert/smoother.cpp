@@ -76,6 +76,10 @@ double Smoother::weight(Index input, Index node) const {
   return weights.size() > 0 ? weights[node] : 1;
 }
 
+RowMatrix Smoother::start_rows(Index input) const {
+  return setting_.priors[input].shape.start(1 / static_cast<double>(nodes_));
+}
+
 // These three write rows over [x, 1].
 void Smoother::add_input(Index input, double factor, double* row) const {
   const Shape& shape = setting_.priors[input].shape;
@@ -105,6 +109,8 @@ void Smoother::whitened_residual(std::size_t datum, double* row) const {
   Eigen::Map<VectorXd>(row, size_ + 1) *= 1 / std::sqrt(1 - rho * rho);
 }
 
+// With d for a change from the path, and u and u' for the inputs at the interval's two ends:
+// next d(states) = Path::steps times [d(states), d(statics), du, du'].
 void Smoother::make_map(Index node) {
   for (Index i = 0; i < m_; ++i) {
     const Shape& shape = setting_.priors[i].shape;
@@ -121,8 +127,10 @@ void Smoother::make_map(Index node) {
     double* row = &map_(r, 0);
     double* by_x = row + m_;
     for (Index j = 0; j < map_.cols(); ++j) row[j] = j >= m_ && j < m_ + n_ ? step(r, j - m_) : 0;
-    for (Index j = 0; j < setting_.statics; ++j)
-      by_x[size_] -= (by_x[statics_at_ + j] = step(r, n_ + j)) * path_.statics[j];
+    for (Index j = 0; j < setting_.statics; ++j) {
+      by_x[statics_at_ + j] = step(r, n_ + j);
+      by_x[size_] -= step(r, n_ + j) * path_.statics[j];
+    }
     for (Index i = 0; i < m_; ++i) {
       const Shape& shape = setting_.priors[i].shape;
       const double early = step(r, inputs + i);
@@ -176,7 +184,7 @@ Triangle Smoother::add_start(const Triangle& later, const ArrayXXd& strengths,
   VectorXd row(count + 1);
   for (Index i = 0; i < m_; ++i) {
     const Shape& shape = setting_.priors[i].shape;
-    const RowMatrix rows = shape.start(1 / static_cast<double>(nodes_));
+    const RowMatrix rows = start_rows(i);
     for (const auto& own : rows.rowwise()) {
       row.setZero().segment(shape_at_[i] - shape_at_[0], shape.size()) = own;
       sum.add(row.data(), &strengths(0, i));
@@ -238,7 +246,7 @@ Smoother::Evidence Smoother::weigh(std::size_t input, const Lanes& strengths) {
 
   auto spare = static_cast<double>(record_.data.size());
   for (Index i = 0; i < m_; ++i) {
-    const RowMatrix rows = setting_.priors[i].shape.start(1 / static_cast<double>(nodes_));
+    const RowMatrix rows = start_rows(i);
     deviances -= static_cast<double>(rows.rows()) * all.col(i).log() +
                  2 * rows.diagonal().array().log().sum();
     spare -= static_cast<double>(rows.cols() - rows.rows());
@@ -273,24 +281,23 @@ Eigen::Map<const RowMatrix> Smoother::policy(Index node) const {
   return {&policies_[node * m_ * map_.cols()], m_, map_.cols()};
 }
 
-// Returns [w, x, 1] at the start, and sets the outlook's statics and the penalty so far.
-VectorXd Smoother::first_variables(Outlook& outlook) const {
+// Returns [w, x, 1] at the start, and sets the forecast's statics and the penalty so far.
+VectorXd Smoother::first_variables(Forecast& forecast) const {
   const auto rows = rows_of(*first_);
   VectorXd free(rows.cols());
   free << rows.leftCols(rows.rows()).triangularView<Eigen::UnitUpper>().solve(-rows.rightCols<1>()),
       1;
   VectorXd x(map_.cols());
   x << VectorXd::Zero(m_), start_map() * free, 1;
-  outlook.path.statics = path_.statics;
-  outlook.path.statics.head(setting_.statics) = x.segment(m_ + statics_at_, setting_.statics);
-  outlook.penalty =
+  forecast.path.statics = path_.statics;
+  forecast.path.statics.head(setting_.statics) = x.segment(m_ + statics_at_, setting_.statics);
+  forecast.penalty =
       setting_.variance *
-      (outlook.path.statics - statics_.centres).cwiseQuotient(statics_.deviations).squaredNorm();
+      (forecast.path.statics - statics_.centres).cwiseQuotient(statics_.deviations).squaredNorm();
   for (Index i = 0; i < m_; ++i) {
     const auto& [shape, strength, weights] = setting_.priors[i];
-    outlook.penalty += strength * (shape.start(1 / static_cast<double>(nodes_)) *
-                                   x.segment(m_ + shape_at_[i], shape.size()))
-                                      .squaredNorm();
+    forecast.penalty +=
+        strength * (start_rows(i) * x.segment(m_ + shape_at_[i], shape.size())).squaredNorm();
   }
   return x;
 }
@@ -304,31 +311,31 @@ void Smoother::read_inputs(const VectorXd& x, std::span<const Range> bounds, dou
   }
 }
 
-Outlook Smoother::follow(Plant* plant, std::span<const Range> bounds) {
-  Outlook outlook{.path = {MatrixXd(m_, nodes_)}, .noises = ArrayXXd(m_, nodes_ - 1)};
-  Path& path = outlook.path;
-  path.most_work = 20 * path_.work + 100 * record_.nodes() +
-                   10'000;  // A wild step can make a system very stiff.
-  VectorXd x = first_variables(outlook);
+Forecast Smoother::follow(Plant* plant, std::span<const Range> bounds) {
+  Forecast forecast{.path = {MatrixXd(m_, nodes_)}, .noises = ArrayXXd(m_, nodes_ - 1)};
+  Path& path = forecast.path;
+  // A wild step can make a system very stiff.
+  path.most_solver_steps = 20 * path_.solver_steps + 100 * record_.nodes() + 10'000;
+  VectorXd x = first_variables(forecast);
   VectorXd next(size_);
   const bool steers = plant != nullptr && plant->goes_stepwise();
   read_inputs(x, bounds, path.inputs.data());
-  if (steers && !plant->begin(path)) return outlook;
+  if (steers && !plant->begin(path)) return forecast;
   for (Index node = 0;; ++node) {
-    if (steers && !plant->observe(path, node)) return outlook;
+    if (steers && !plant->observe(path, node)) return forecast;
     if (steers) x.segment(m_, n_) = path.states.col(node) - path_.states.col(node);
     for (std::size_t i = record_.first[node]; i < record_.first[node + 1]; ++i) {
       whitened_residual(i, row_.data());
-      outlook.misfit += std::pow(row_.head(size_ + 1).dot(x.tail(size_ + 1)), 2);
+      forecast.misfit += std::pow(row_.head(size_ + 1).dot(x.tail(size_ + 1)), 2);
       raw_residual(i, row_.data());
-      outlook.plain +=
+      forecast.rss +=
           std::pow(row_.head(size_ + 1).dot(x.tail(size_ + 1)) / record_.data[i].weight, 2);
     }
     if (node + 1 == nodes_) break;
     for (Index i = m_ - 1; i >= 0; --i) {
-      outlook.noises(i, node) = x[i] =
+      forecast.noises(i, node) = x[i] =
           -policy(node).row(i).tail(x.size() - i - 1).dot(x.tail(x.size() - i - 1));
-      outlook.penalty += setting_.priors[i].strength * weight(i, node) * x[i] * x[i];
+      forecast.penalty += setting_.priors[i].strength * weight(i, node) * x[i] * x[i];
     }
     make_map(node);
     next.noalias() = map_.lazyProduct(x);
@@ -337,10 +344,10 @@ Outlook Smoother::follow(Plant* plant, std::span<const Range> bounds) {
     if (!next.allFinite())
       path.status = {Outcome::not_finite, record_.times[node],
                      "The inversion's step is not finite."};
-    if (!path.status.ok() || (steers && !plant->step(path, node))) return outlook;
+    if (!path.status.ok() || (steers && !plant->step(path, node))) return forecast;
   }
-  if (plant != nullptr && (steers || plant->simulate(path))) outlook.misfit = misfit(path);
-  return outlook;
+  if (plant != nullptr && (steers || plant->simulate(path))) forecast.misfit = misfit(path);
+  return forecast;
 }
 
 double Smoother::misfit(const Path& path) const {

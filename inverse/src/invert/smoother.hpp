@@ -19,8 +19,8 @@ struct Setting {
   std::vector<Prior> priors;
   std::vector<double> correlations;  ///< Between each series' successive residuals.
   double variance = 1;  ///< Of the residuals, which sets the statics' priors against them.
-  double least_variance =
-      0;  ///< 1 where sigma is known: the residuals may show more, but never less.
+  /// 1 where sigma is known: the residuals may show more, but never less.
+  double least_variance = 0;
   Eigen::Index statics = 0;  ///< How many may change.
 };
 
@@ -31,11 +31,11 @@ struct Springs {
 };
 
 /// What a policy leads to.
-struct Outlook {
+struct Forecast {
   Path path;               ///< Only the inputs and the statics, if it was not solved.
   Eigen::ArrayXXd noises;  ///< [input][interval]: each Shape's w.
-  double misfit = 0;       ///< The sum of the squares of whitened residuals,
-  double plain = 0;        ///< and of those in the measurements' own units.
+  double misfit = 0;       ///< The sum of the squares of whitened residuals.
+  double rss = 0;          ///< The same, unwhitened and in the measurements' own units.
   double penalty = 0;      ///< Of the inputs and the statics.
 
   [[nodiscard]] double objective() const { return misfit + penalty; }
@@ -73,7 +73,7 @@ class Smoother {
   bool solve(const Springs& springs = {});
   /// With a plant, the policy steers it, with each input kept within its bounds. Without, it is a
   /// prediction.
-  Outlook follow(Plant* plant = nullptr, std::span<const Range> bounds = {});
+  Forecast follow(Plant* plant = nullptr, std::span<const Range> bounds = {});
   Variances variances();
 
   /// The whitened misfit of a solved path.
@@ -89,10 +89,11 @@ class Smoother {
                      const Springs& springs);
   void make_map(Index node);
   [[nodiscard]] RowMatrix start_map() const;
+  [[nodiscard]] RowMatrix start_rows(Index input) const;
   void raw_residual(std::size_t datum, double* row) const;
   void whitened_residual(std::size_t datum, double* row) const;
   void add_input(Index input, double factor, double* row) const;
-  [[nodiscard]] Eigen::VectorXd first_variables(Outlook& outlook) const;
+  [[nodiscard]] Eigen::VectorXd first_variables(Forecast& forecast) const;
   void read_inputs(const Eigen::VectorXd& x, std::span<const Range> bounds, double* inputs) const;
   [[nodiscard]] Eigen::Map<const RowMatrix> policy(Index node) const;
   [[nodiscard]] double weight(Index input, Index node) const;
@@ -101,7 +102,7 @@ class Smoother {
   const Path& path_;
   const Statics& statics_;
   const Setting& setting_;
-  Index n_, m_, nodes_;
+  Index n_, m_, nodes_;  // The numbers of states, of unknown inputs and of nodes.
   // Where each part of x starts; a series with no correlation has no memory. Rows are [w, x, 1].
   std::vector<Index> memory_at_, shape_at_;
   Index statics_at_ = 0, size_ = 0;

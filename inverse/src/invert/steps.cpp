@@ -13,7 +13,7 @@ Setting minimize_variation(const Linearized& problem, const Setting& smooth) {
   const ArrayXd root_h =
       ArrayXd::Map(problem.record.axes[0].data(), problem.path.inputs.cols() - 1).max(1e-12).sqrt();
   Smoother guide = problem.solved(smooth);
-  const Outlook first = guide.follow();
+  const Forecast first = guide.follow();
   const Eigen::ArrayXXd changes =
       first.path.inputs.rightCols(root_h.size()) - first.path.inputs.leftCols(root_h.size());
   const ArrayXd typical = changes.abs().rowwise().mean() + 1e-100;
@@ -31,12 +31,12 @@ Setting minimize_variation(const Linearized& problem, const Setting& smooth) {
   }
   Smoother smoother = problem.smoother(setting);
   for (int round = 0; round < rounds && smoother.solve(); ++round) {
-    const Outlook outlook = smoother.follow();
+    const Forecast forecast = smoother.follow();
     for (Index i = 0; i < changes.rows(); ++i) {
-      reweigh(i, outlook.noises.row(i).transpose() * root_h,
+      reweigh(i, forecast.noises.row(i).transpose() * root_h,
               std::max(1e-4, 0.3 * std::pow(0.8, round)));
       if (!problem.options.strength)
-        setting.priors[i].strength *= std::clamp(std::pow(noise / outlook.misfit, 2), 0.7, 1.4);
+        setting.priors[i].strength *= std::clamp(std::pow(noise / forecast.misfit, 2), 0.7, 1.4);
     }
   }
   return setting;
@@ -47,8 +47,8 @@ Setting minimize_variation(const Linearized& problem, const Setting& smooth) {
 // changes that stand out from the noise.
 Setting sharpen(const Linearized& problem, Setting setting) {
   constexpr int rounds = 40;
-  const double significant =
-      1 + std::log(static_cast<double>(problem.record.nodes()));  // A squared z-score.
+  // A squared z-score.
+  const double significant = 1 + std::log(static_cast<double>(problem.record.nodes()));
   Smoother smoother = problem.smoother(setting);
   for (int round = 0; round < rounds && smoother.solve(); ++round) {
     const Eigen::ArrayXXd noises = smoother.follow().noises;

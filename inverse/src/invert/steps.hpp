@@ -6,9 +6,10 @@ namespace odegraft {
 
 /// Total variation as a weighted roughness, by iterative reweighting.
 struct Steps {
-  Setting plain;  ///< Its minimum is that of the misfit plus strength times the total variation.
-  Setting sharp;  ///< Reweighted further, unless the strength was given, so that each step is at
-                  ///< one time.
+  /// Its minimum is that of the misfit plus strength times the total variation.
+  Setting plain;
+  /// Reweighted further, unless the strength was given, so that each step is at one time.
+  Setting sharp;
 };
 
 /// Unless the options give one, the strength is the greatest that fits the data to their noise.

@@ -18,6 +18,12 @@ double highest_correlation(const Record& record) {
   return std::clamp(std::exp(-least_memories / length), 0.1, 0.99);
 }
 
+// Whether the residuals are little more than the solver's own error.
+bool is_exact(const Linearized& problem, const Setting& setting) {
+  return setting.variance * static_cast<double>(problem.record.data.size()) <
+         1e4 * problem.path.floor;
+}
+
 // Searches each input's prior in turn, with the strength innermost: a sweep tries eight at once.
 class Tuner {
  public:
@@ -87,12 +93,14 @@ class Tuner {
     return options_.order && options_.penalty != Penalty::total_variation;
   }
 
+  [[nodiscard]] bool chooses_rate() const { return stationary_ && !options_.length_scale; }
+
   // Then the data leave the prior next to nothing to decide.
   [[nodiscard]] bool is_exact_and_smooth() const {
     const Record& record = problem_.record;
     const auto count = static_cast<double>(record.data.size());
     return record.data.size() + 1 >= record.nodes() && record.variation > 1e5 * count &&
-           best_.setting.variance * count < 1e4 * problem_.path.floor;
+           is_exact(problem_, best_.setting);
   }
 
   [[nodiscard]] Shape first_shape() const {
@@ -142,8 +150,7 @@ class Tuner {
 
   bool attempt(const Shape& shape, double spacing = 0.8) {
     const auto nodes = static_cast<double>(problem_.record.nodes());
-    const double scales = shape.rate / shape.rate_per_length();  // In the record.
-    if (stationary_ && !options_.length_scale && (scales < 0.2 || shape.rate > nodes)) return false;
+    if (chooses_rate() && (shape.length_scales() < 0.2 || shape.rate > nodes)) return false;
     Setting setting = best_.setting;
     setting.priors[input_].shape = shape;
     return attempt(std::move(setting), spacing);
@@ -157,8 +164,8 @@ class Tuner {
       Shape shape = first_shape();
       shape.axis = axis;
       attempt(shape);
-      for (shape.rate *= factor; stationary_ && !options_.length_scale &&
-                                 shape.rate < static_cast<double>(problem_.record.nodes());
+      for (shape.rate *= factor;
+           chooses_rate() && shape.rate < static_cast<double>(problem_.record.nodes());
            shape.rate *= factor) {
         attempt(shape, 1.2);
       }
@@ -168,7 +175,7 @@ class Tuner {
   void climb_rate(double factor) {
     for (const double step : {factor, 1 / factor}) {
       bool moved = false;
-      for (Shape shape = current(); stationary_ && !options_.length_scale; moved = true) {
+      for (Shape shape = current(); chooses_rate(); moved = true) {
         shape.rate *= step;
         if (!attempt(shape)) break;
       }
@@ -183,7 +190,7 @@ class Tuner {
         std::ranges::find(process_orders, current().order) - process_orders.begin() + step;
     if (place < 0 || place == std::ssize(process_orders)) return false;
     Shape shape = current();
-    const double scales = shape.rate / shape.rate_per_length();
+    const double scales = shape.length_scales();
     shape.order = process_orders[place];
     shape.rate = scales * shape.rate_per_length();
     if (!options_.length_scale) {
@@ -274,7 +281,7 @@ std::vector<Tuned> tune(const Linearized& problem) {
   std::vector<double> trial = record.correlations;
   for (double& rho : trial)
     rho = std::max(rho, std::min(trial_correlation, highest_correlation(record)));
-  const bool exact = best.setting.variance * count < 1e4 * problem.path.floor;
+  const bool exact = is_exact(problem, best.setting);
   if (!exact && tuner.run(trial).deviance < best.deviance + 2 + 0.3 * count) {
     if (Tuned correlated = tuner.refine_correlation();
         correlated.deviance < best.deviance - convincing) {
