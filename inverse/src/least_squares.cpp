@@ -42,17 +42,16 @@ struct Watch final : ceres::IterationCallback {
 
   ceres::CallbackReturnType operator()(const ceres::IterationSummary& step) override {
     const bool moved = step.iteration > 0 && step.step_is_successful;
-    return exception || (moved && should_stop && should_stop())
-               ? ceres::SOLVER_TERMINATE_SUCCESSFULLY
-               : ceres::SOLVER_CONTINUE;
+    return exception || (moved && should_stop()) ? ceres::SOLVER_TERMINATE_SUCCESSFULLY
+                                                 : ceres::SOLVER_CONTINUE;
   }
 };
 
 // As it is when each of many experiments has variables of its own.
-bool is_sparse(std::span<const Term> terms, Eigen::Index variables) {
+bool is_sparse(std::span<const ResidualBlock> blocks, Eigen::Index variables) {
   constexpr Eigen::Index most_dense = 60;
-  return variables > most_dense && std::ranges::all_of(terms, [&](const Term& x) {
-           return 2 * std::ssize(x.offsets) < variables;
+  return variables > most_dense && std::ranges::all_of(blocks, [&](const ResidualBlock& x) {
+           return 2 * std::ssize(x.variables) < variables;
          });
 }
 
@@ -82,51 +81,45 @@ ceres::Solver::Options options_for(const Minimization& how, bool sparse) {
 
 }  // namespace
 
-std::optional<Linearization> linearize(std::span<const Term> terms, const Eigen::VectorXd& z) {
-  using Block = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+std::optional<Linearization> linearize(std::span<const ResidualBlock> blocks,
+                                       const Eigen::VectorXd& z) {
   Eigen::Index rows = 0;
-  for (const Term& term : terms) rows += term.cost->num_residuals();
+  for (const ResidualBlock& block : blocks) rows += block.cost->num_residuals();
   Linearization result{Eigen::VectorXd(rows), Eigen::MatrixXd::Zero(rows, z.size())};
-  rows = 0;
-  for (const auto& [cost, offsets] : terms) {
-    std::vector<Block> blocks;
-    blocks.reserve(offsets.size());
-    std::vector<const double*> variables;
-    std::vector<double*> jacobians;
-    for (std::size_t b = 0; b < offsets.size(); ++b) {
-      variables.push_back(&z[offsets[b]]);
-      jacobians.push_back(
-          blocks.emplace_back(cost->num_residuals(), cost->parameter_block_sizes()[b]).data());
+  Eigen::Index row = 0;
+  for (const auto& [cost, variables] : blocks) {
+    std::vector<const double*> values;
+    std::vector<double*> columns;
+    for (const Eigen::Index i : variables) {
+      values.push_back(&z[i]);
+      columns.push_back(&result.jacobian(row, i));
     }
-    if (!cost->Evaluate(variables.data(), &result.residuals[rows], jacobians.data()))
-      return std::nullopt;
-    for (std::size_t b = 0; b < offsets.size(); ++b) {
-      result.jacobian.block(rows, offsets[b], blocks[b].rows(), blocks[b].cols()) = blocks[b];
-    }
-    rows += cost->num_residuals();
+    if (!cost->Evaluate(values.data(), &result.residuals[row], columns.data())) return std::nullopt;
+    row += cost->num_residuals();
   }
   return result;
 }
 
-std::size_t minimize(std::span<const Term> terms, Eigen::VectorXd& z, const Minimization& how) {
+std::size_t minimize(std::span<const ResidualBlock> blocks, Eigen::VectorXd& z,
+                     const Minimization& how) {
   Watch watch;
   watch.should_stop = how.should_stop;
   ceres::Problem problem;
-  for (const auto& [cost, offsets] : terms) {
-    std::vector<double*> blocks;
-    blocks.reserve(offsets.size());
-    for (const Eigen::Index offset : offsets) blocks.push_back(&z[offset]);
+  for (const auto& [cost, variables] : blocks) {
+    std::vector<double*> values;
+    values.reserve(variables.size());
+    for (const Eigen::Index i : variables) values.push_back(&z[i]);
     problem.AddResidualBlock(new Shielded(*cost, watch.exception),
                              new ceres::ScaledLoss(nullptr, magnification, ceres::TAKE_OWNERSHIP),
-                             blocks);
+                             values);
   }
-  for (Eigen::Index i = 0; i < std::ssize(how.held); ++i) {
+  for (Eigen::Index i = 0; i < z.size(); ++i) {
     if (!problem.HasParameterBlock(&z[i])) continue;
     if (how.held[i]) problem.SetParameterBlockConstant(&z[i]);
     if (std::isfinite(how.lower[i])) problem.SetParameterLowerBound(&z[i], 0, how.lower[i]);
     if (std::isfinite(how.upper[i])) problem.SetParameterUpperBound(&z[i], 0, how.upper[i]);
   }
-  ceres::Solver::Options options = options_for(how, is_sparse(terms, z.size()));
+  ceres::Solver::Options options = options_for(how, is_sparse(blocks, z.size()));
   options.callbacks.push_back(&watch);
   ceres::Solver::Summary summary;
   ceres::Solve(options, &problem, &summary);

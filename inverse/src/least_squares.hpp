@@ -11,10 +11,10 @@
 
 namespace odegraft {
 
-/// A part of a sum of squares over the variables z. Its parameter block b starts at z[offsets[b]].
-struct Term {
+/// A part of a sum of squares. Each of its parameter blocks is one variable.
+struct ResidualBlock {
   std::unique_ptr<ceres::CostFunction> cost;
-  std::vector<Eigen::Index> offsets;
+  std::vector<Eigen::Index> variables;
 };
 
 /// Residuals, and their Jacobian by all variables, at one point.
@@ -23,12 +23,13 @@ struct Linearization {
   Eigen::MatrixXd jacobian;
 };
 
-/// Stacks the terms. Unset if one fails.
-std::optional<Linearization> linearize(std::span<const Term> terms, const Eigen::VectorXd& z);
+/// Stacks the blocks. Unset if one fails.
+std::optional<Linearization> linearize(std::span<const ResidualBlock> blocks,
+                                       const Eigen::VectorXd& z);
 
 struct Minimization {
-  std::size_t max_iterations = 100;
-  double tolerance = 1e-12;  ///< On the relative change in the cost.
+  std::size_t max_iterations;
+  double tolerance;  ///< On the relative change in the cost.
 
   /// If positive, steps are damped alike in all variables, at first by this much (Levenberg's
   /// rule). Otherwise each is damped by its own curvature (Marquardt's), which lets one that has
@@ -36,16 +37,17 @@ struct Minimization {
   double even_damping = 0;
 
   /// Marquardt's first damping, as a share of each variable's curvature.
-  double first_damping = 1e-2;
-  /// For blocks of one variable: their bounds, and which are held where they are. Or empty.
+  double first_damping;
+  /// For each variable: its bounds, and whether it is held where it is.
   Eigen::VectorXd lower, upper;
   std::vector<bool> held;
   /// Asked after each accepted step, with `z` up to date.
   std::function<bool()> should_stop;
 };
 
-/// Ceres's Levenberg-Marquardt. The terms must be computable at the first `z`. Returns the
+/// Ceres's Levenberg-Marquardt. The blocks must be computable at the first `z`. Returns the
 /// iterations.
-std::size_t minimize(std::span<const Term> terms, Eigen::VectorXd& z, const Minimization& how);
+std::size_t minimize(std::span<const ResidualBlock> blocks, Eigen::VectorXd& z,
+                     const Minimization& how);
 
 }  // namespace odegraft

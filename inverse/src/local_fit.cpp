@@ -109,15 +109,15 @@ LocalFit::LocalFit(Solver& solver, const FitProblem& problem) : problem_(problem
     misfits_.push_back(std::make_unique<Misfit>(run.experiment->term ? *bench_ : solver,
                                                 run.experiment->conditions, run.experiment->times,
                                                 run.measurements, run.plan, &likelihood_));
-    terms_.push_back({misfits_.back()->cost_function(), run.variables});
+    blocks_.push_back({misfits_.back()->cost_function(), run.variables});
   }
   for (const FitProblem::Pull& pull : problem.pulls) {
-    terms_.push_back({std::make_unique<ceres::AutoDiffCostFunction<PriorResidual, 1, 1>>(
-                          new PriorResidual{pull}),
-                      {pull.variable}});
+    blocks_.push_back({std::make_unique<ceres::AutoDiffCostFunction<PriorResidual, 1, 1>>(
+                           new PriorResidual{pull}),
+                       {pull.variable}});
   }
   for (const Restraint& x : problem.restraints)
-    terms_.push_back({std::make_unique<RestraintCost>(x), x.variables});
+    blocks_.push_back({std::make_unique<RestraintCost>(x), x.variables});
 }
 
 std::size_t LocalFit::solves() const {
@@ -134,7 +134,7 @@ std::size_t LocalFit::solver_steps() const {
 
 // Brings all else about the point up to date with its z. False if it cannot be solved.
 bool LocalFit::examine(Optimum& point) {
-  auto at = linearize(terms_, point.z);
+  auto at = linearize(blocks_, point.z);
   if (!at) {
     point.squares = point.deviance = infinity;
     point.status = (*std::ranges::find_if(misfits_, [](const auto& x) {
@@ -189,10 +189,10 @@ std::size_t LocalFit::take_steps(Optimum& point, const Effort& effort, std::size
   if (arrived()) return 0;
   Minimization how{.max_iterations = iterations,
                    .tolerance = effort.tolerance,
+                   .first_damping = problem_.first_damping,
                    .lower = problem_.lower,
                    .upper = problem_.upper,
                    .held = point.held};
-  how.first_damping = problem_.first_damping;
   // A step that looks modest in a logarithm can leap onto a plateau, so those go by stages.
   constexpr double stage = 2.5;
   for (Index i = 0; i < point.z.size(); ++i) {
@@ -223,7 +223,7 @@ std::size_t LocalFit::take_steps(Optimum& point, const Effort& effort, std::size
     ++steps;
     return !examine(point) || arrived() || must_restart() || spent();
   };
-  const std::size_t used = std::max<std::size_t>(1, minimize(terms_, point.z, how));
+  const std::size_t used = std::max<std::size_t>(1, minimize(blocks_, point.z, how));
   return (point.z == examined || examine(point)) && point.solved() && must_restart() ? used : 0;
 }
 

@@ -68,7 +68,7 @@ class LocalFit {
   Likelihood likelihood_;
   std::vector<bool> fixed_;
   std::vector<std::unique_ptr<Misfit>> misfits_;
-  std::vector<Term> terms_;
+  std::vector<ResidualBlock> blocks_;
 };
 
 /// A LocalFit for each thread, on clones of one solver.
