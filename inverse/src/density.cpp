@@ -10,7 +10,7 @@ Density::Density(Solver& solver, const FitProblem& problem, const Optimum& optim
       problem_(problem),
       likelihood_(optimum.likelihood),
       stated_variance_(uncertainty.exceeds_stated_noise() ? uncertainty.variance() : 1),
-      offsets_(Eigen::VectorXd::Zero(std::ssize(problem.observables))),
+      offsets_(Eigen::VectorXd::Zero(problem.measurement_count())),
       rho_(offsets_),
       cases_(problem.runs.size()) {
   Index row = 0;
@@ -80,7 +80,7 @@ Eigen::ArrayXd Density::operator()(const Eigen::MatrixXd& points) {
     }
     for (const FitProblem::Group& group : problem_.groups) result[k] += log_likelihood(group, r);
     for (const FitProblem::Pull& pull : problem_.pulls)
-      result[k] -= std::pow(pull(points(pull.variable, k)), 2) / 2;
+      result[k] -= std::pow(pull.residual(points(pull.variable, k)), 2) / 2;
     if (std::isnan(result[k]) || inside.col(k) != points.col(k)) result[k] = -infinity;
   }
   return result;

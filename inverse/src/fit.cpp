@@ -43,17 +43,15 @@ class Fitter {
   FitSummary run() {
     constexpr int most_restarts = 4;
     Optimum best = find_optimum();
-    FitSummary summary;
-    summary.status = best.status;
-    summary.rss = infinity;
+    FitSummary summary{.status = best.status, .rss = infinity};
     for (int restarts = 0; best.solved(); ++restarts) {
       const Uncertainty uncertainty(best, problem_);
       summary = uncertainty.summary();
       summary.converged =
           uncertainty.is_optimal(problem_.settled ? 0.5 : 0.03) && best.idle < problem_.size();
       if (summary.converged && options_.intervals == Intervals::profile) {
-        const auto better = profile_all(solver_, options_.scout, problem_, best, uncertainty,
-                                        options_, patience_, summary);
+        const auto better =
+            profile_all(solver_, problem_, best, uncertainty, options_, patience_, summary);
         if (better && restarts < most_restarts) {
           solves_ += summary.solves;
           found_.others.insert(found_.others.begin(), {best.z, best.deviance, best.stranded});
@@ -64,8 +62,8 @@ class Fitter {
       }
       if (summary.converged) find_alternatives(best, uncertainty, summary);
       if (summary.converged && options_.samples > 0) {
-        sample_posterior(options_.scout != nullptr ? *options_.scout : solver_, problem_, best,
-                         uncertainty, options_, patience_, summary);
+        sample_posterior(fastest(solver_, options_), problem_, best, uncertainty, options_,
+                         patience_, summary);
       }
       break;
     }
@@ -96,7 +94,7 @@ class Fitter {
           "The surrogate does not describe this optimum well, so the classical solver did the "
           "search.");
     }
-    search_with(options_.scout != nullptr ? *options_.scout : solver_, problem_);
+    search_with(fastest(solver_, options_), problem_);
     Optimum best = polish(found_.best.z);
     if (!std::isfinite(found_.best.deviance) && best.solved() && starts_ > 1) {
       warnings_.push_back("The search failed from every start, so this is a local fit. " +
@@ -113,7 +111,7 @@ class Fitter {
     const FitProblem inside = within(problem_, options_.surrogate_domain);
     search_with(*options_.surrogate, inside);
     if (!std::isfinite(found_.best.deviance)) return std::nullopt;
-    const double margin = most_disagreement * static_cast<double>(problem_.observables.size());
+    const double margin = most_disagreement * static_cast<double>(problem_.measurement_count());
     Optimum best = polish(found_.best.z);
     // Optima that the network can barely tell apart may be the other way round in truth.
     std::vector<Eigen::VectorXd> tried{found_.best.z};
@@ -192,19 +190,18 @@ class Fitter {
     } else if (patience_.ended()) {
       warnings_.emplace_back("The fit was stopped early, and this is the best point so far.");
     } else if (!summary.converged) {
-      warnings_.emplace_back(problem_.settled
-                                 ? "The fit stopped short of an optimum. Give each learned term a "
-                                   "prior that is roughly right, or a smaller width."
-                                 : "The fit stopped short of an optimum. A parameter may be "
-                                   "heading for zero or infinity: "
-                                   "give it bounds, or a better starting value.");
+      warnings_.emplace_back(
+          problem_.settled ? "The fit stopped short of an optimum. Give each learned term a "
+                             "prior that is roughly right, or a smaller width."
+                           : "The fit stopped short of an optimum. A parameter may be heading for "
+                             "zero or infinity: give it bounds, or a better starting value.");
     } else if (!options_.starts && !found_.confirmed) {
       warnings_.push_back(fmt::format(
           "Only {} of {} starts found this optimum, so there may be a better one. Try more starts.",
           found_.confirmations, found_.starts));
     }
     if (summary.converged && found_.best.unexplained > 0.8 &&
-        std::ssize(problem_.observables) > 10 * problem_.size()) {
+        problem_.measurement_count() > 10 * problem_.size()) {
       warnings_.emplace_back(
           "The fit is hardly better than each output's mean. Check the model and the starting "
           "values.");
@@ -247,15 +244,12 @@ FitSummary fit(Solver& solver, std::span<const Experiment> experiments,
 FitSummary assess(Solver& solver, std::span<const Experiment> experiments,
                   std::span<const FreeParameter> free, std::span<const Noise> noise) {
   const FitProblem problem(solver.system(), experiments, free, noise, false);
-  const Optimum point = LocalFit(solver, problem).descend(problem.start, {0, 1});
-  FitSummary summary;
+  const Optimum point = LocalFit(solver, problem).evaluate(problem.start);
+  FitSummary summary{.status = point.status, .rss = infinity};
   if (point.solved()) {
     const Uncertainty uncertainty(point, problem);
     summary = uncertainty.summary();
     summary.converged = uncertainty.is_optimal(0.5) || point.step.lpNorm<Eigen::Infinity>() < 1e-3;
-  } else {
-    summary.status = point.status;
-    summary.rss = infinity;
   }
   summary.solves = problem.runs.size();
   if (!summary.converged)

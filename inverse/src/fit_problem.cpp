@@ -112,11 +112,11 @@ void FitProblem::add_bench(std::span<const Experiment> experiments) {
 FitProblem FitProblem::first_part(double share) const {
   FitProblem part = *this;
   for (Run& run : part.runs) {
+    if (run.experiment->term) continue;
     const std::span<const double> times = measured_times(run.experiment->times, run.measurements);
     const double first = times[std::ranges::min(run.measurements, {}, &Measurement::row).row];
     const double end =
         std::max(first, std::lerp(run.experiment->conditions.t0, times.back(), share));
-    if (run.experiment->term) continue;
     std::erase_if(run.measurements, [&](const Measurement& x) { return times[x.row] > end; });
   }
   part.groups.clear();
@@ -131,18 +131,18 @@ Eigen::Index FitProblem::named_size() const {
   });
 }
 
-// It starts from its value in `run`, and belongs to that one alone if it is per experiment.
-void FitProblem::add_variable(const FreeParameter& free, std::optional<std::size_t> run) {
+// It starts from its value in `first_run`, and belongs to that one alone if it is per experiment.
+void FitProblem::add_variable(const FreeParameter& free, std::size_t first_run) {
   if (variables.size() == most_fitted_values) {
     throw InputError(
         fmt::format("A fit takes at most {} unknown values. Share more parameters, or fit the "
                     "experiments in groups.",
                     most_fitted_values));
   }
-  const double value = starting_value(*system, *runs[*run].experiment, free);
+  const double value = starting_value(*system, *runs[first_run].experiment, free);
   // A power of two, so that bounds survive the scaling exactly.
   const Unknown unknown{value != 0 ? std::exp2(std::ilogb(value)) : 1, free.log_scale};
-  if (!free.per_experiment || runs.size() == 1) run.reset();
+  const auto run = free.per_experiment && runs.size() > 1 ? std::optional(first_run) : std::nullopt;
   for (std::size_t r = run.value_or(0); r <= run.value_or(runs.size() - 1); ++r) {
     if (free.is_set_by(*runs[r].experiment)) continue;
     runs[r].plan.add(free, unknown);

@@ -17,8 +17,8 @@ struct FitProblem {
   struct Run {
     const Experiment* experiment;
     std::vector<Measurement> measurements;
-    Misfit::Plan plan;                    ///< With a block for each of
-    std::vector<Eigen::Index> variables;  ///< these.
+    std::vector<Eigen::Index> variables;
+    Misfit::Plan plan;  ///< With a block for each of the variables.
 
     /// Sets the run's quantities in a copy of its conditions.
     void assign(const Eigen::VectorXd& z, Case& problem, std::size_t states) const;
@@ -30,13 +30,18 @@ struct FitProblem {
     std::optional<std::size_t> run;  ///< Unset if all share it.
   };
 
-  /// A prior on one variable.
+  /// A normal prior on one variable, and its functor for Ceres.
   struct Pull {
     Eigen::Index variable;
     double centre, deviation;
 
     template <class T>
-    T operator()(const T& z) const {
+    bool operator()(const T* z, T* result) const {
+      *result = residual(*z);
+      return true;
+    }
+    template <class T>
+    [[nodiscard]] T residual(const T& z) const {
       return (z - centre) / deviation;
     }
   };
@@ -44,12 +49,13 @@ struct FitProblem {
   /// Measurements whose noise has one scale.
   struct Group {
     std::vector<std::size_t> observables;
-    bool stated = false;
+    bool stated = false;  ///< Its sigma is given, and not estimated.
     std::vector<Eigen::Index> rows;
-    double signal = 0;
+    double signal = 0;  ///< The sum of Measurement::signal().
   };
 
   [[nodiscard]] Eigen::Index size() const { return start.size(); }
+  [[nodiscard]] Eigen::Index measurement_count() const { return std::ssize(observables); }
   /// How many variables come before the weights of learned terms.
   [[nodiscard]] Eigen::Index named_size() const;
   /// The same problem with only the first part of each run's time.
@@ -81,13 +87,13 @@ struct FitProblem {
   std::vector<std::size_t> observables;  ///< Of each measurement.
   /// Whether the noise's scales matter to the optimum, and so are estimated along with it.
   bool reweighs = false;
-  /// Set if they have been estimated already, by a fit that took `spent` degrees of freedom.
+  /// Set if they have been estimated already, by a fit that took `used_freedom` degrees of freedom.
   std::optional<Likelihood> settled;
-  double spent = 0;
+  double used_freedom = 0;
 
  private:
   void add_bench(std::span<const Experiment> experiments);
-  void add_variable(const FreeParameter& free, std::optional<std::size_t> run);
+  void add_variable(const FreeParameter& free, std::size_t first_run);
   void form_groups();
 };
 

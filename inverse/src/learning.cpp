@@ -110,7 +110,7 @@ void Learning::try_hidden_layers(Solver& solver) {
   // absorb.
   // They must then at least halve.
   const double doubt = TermFit(fit).allow_for_correlation()
-                           ? 2 * std::numbers::ln2 * static_cast<double>(plain_.observables.size())
+                           ? 2 * std::numbers::ln2 * static_cast<double>(plain_.measurement_count())
                            : 0;
   const bool pays = fit.deviance() < best_->deviance() - decisive - doubt;
   fit.freeze_hidden_layers();
@@ -120,7 +120,7 @@ void Learning::try_hidden_layers(Solver& solver) {
 }
 
 const FitProblem& Learning::search() {
-  Solver& solver = options_.scout != nullptr ? *options_.scout : solver_;
+  Solver& solver = fastest(solver_, options_);
   best_ = from_best_without_terms(solver);
   solves_ += best_->solves();
   if (std::ranges::any_of(experiments_, [](const Experiment& x) { return !x.term; })) {

@@ -11,16 +11,6 @@ namespace {
 
 using Eigen::Index;
 
-struct PriorResidual {
-  FitProblem::Pull pull;
-
-  template <class T>
-  bool operator()(const T* z, T* residual) const {
-    *residual = pull(*z);
-    return true;
-  }
-};
-
 // Whether doubling each variable, or its logarithm's moving by 1, would show in the residuals.
 // One that is held counts as showing.
 Eigen::ArrayX<bool> matters(const Optimum& point) {
@@ -59,13 +49,14 @@ void find_step(Optimum& point, const Eigen::VectorXd& gradient, bool restrained)
   point.gain = -gradient.dot(point.step);
 }
 
-// Each scale that is not known is put at its likeliest, above a floor.
+// Sets the signal and the deviance. Each scale that is not known is put at its likeliest, above a
+// floor.
 void score(Optimum& point, const FitProblem& problem) {
   constexpr double floor = 1e-6;
   double varying = 0;
   point.signal = 0;
   const Eigen::VectorXd& residuals = point.at.residuals;
-  point.deviance = residuals.tail(residuals.size() - std::ssize(problem.observables)).squaredNorm();
+  point.deviance = residuals.tail(residuals.size() - problem.measurement_count()).squaredNorm();
   for (const FitProblem::Group& group : problem.groups) {
     const auto count = static_cast<double>(group.rows.size());
     const double squares = point.at.residuals(group.rows).squaredNorm();
@@ -83,7 +74,7 @@ void score(Optimum& point, const FitProblem& problem) {
     }
   }
   if (!problem.reweighs)
-    point.deviance += static_cast<double>(problem.observables.size()) * std::log(varying + 1e-300);
+    point.deviance += static_cast<double>(problem.measurement_count()) * std::log(varying + 1e-300);
 }
 
 // The likeliest scale of these residuals, which have `freedom` degrees of it; for Student's t by
@@ -112,9 +103,8 @@ LocalFit::LocalFit(Solver& solver, const FitProblem& problem) : problem_(problem
     blocks_.push_back({misfits_.back()->cost_function(), run.variables});
   }
   for (const FitProblem::Pull& pull : problem.pulls) {
-    blocks_.push_back({std::make_unique<ceres::AutoDiffCostFunction<PriorResidual, 1, 1>>(
-                           new PriorResidual{pull}),
-                       {pull.variable}});
+    using Cost = ceres::AutoDiffCostFunction<FitProblem::Pull, 1, 1>;
+    blocks_.push_back({std::make_unique<Cost>(new FitProblem::Pull(pull)), {pull.variable}});
   }
   for (const Restraint& x : problem.restraints)
     blocks_.push_back({std::make_unique<RestraintCost>(x), x.variables});
@@ -158,10 +148,10 @@ bool LocalFit::examine(Optimum& point) {
 
 // Estimates the scales again, and says whether any moved by more than this share.
 bool LocalFit::reweigh(Optimum& point, double tolerance) {
-  constexpr double least_scale =
-      1e-7;  // Of the data's size: an exact fit must not weigh infinitely.
+  // Of the data's size: an exact fit must not weigh infinitely.
+  constexpr double least_scale = 1e-7;
   if (!problem_.reweighs || problem_.settled) return false;
-  const auto count = static_cast<double>(problem_.observables.size());
+  const auto count = static_cast<double>(problem_.measurement_count());
   const double spare = std::max(1 - static_cast<double>(problem_.size()) / count, 1 / count);
   double change = 0;
   for (const FitProblem::Group& group : problem_.groups) {
@@ -182,7 +172,7 @@ bool LocalFit::reweigh(Optimum& point, double tolerance) {
 // One run of Ceres, with the variables that are held now. Returns its iterations, or 0 if another
 // run would add nothing.
 std::size_t LocalFit::take_steps(Optimum& point, const Effort& effort, std::size_t iterations,
-                                 const std::function<bool()>& spent) {
+                                 const std::function<bool()>& out_of_budget) {
   const auto arrived = [&] {
     return point.gain <= effort.enough + effort.tolerance * (point.squares + 1e-9 * point.signal);
   };
@@ -208,7 +198,7 @@ std::size_t LocalFit::take_steps(Optimum& point, const Effort& effort, std::size
                        std::max(1.0, point.z.lpNorm<Eigen::Infinity>());
   }
   std::size_t steps = 0;
-  // Or a variable has just arrived at a bound, or should leave one.
+  // Ceres's settings are out of date: the held variables, the kind of damping, or the stage.
   const auto must_restart = [&] {
     const auto z = point.z.array();
     return point.held != how.held ||
@@ -221,14 +211,14 @@ std::size_t LocalFit::take_steps(Optimum& point, const Effort& effort, std::size
   how.should_stop = [&] {
     examined = point.z;
     ++steps;
-    return !examine(point) || arrived() || must_restart() || spent();
+    return !examine(point) || arrived() || must_restart() || out_of_budget();
   };
   const std::size_t used = std::max<std::size_t>(1, minimize(blocks_, point.z, how));
   return (point.z == examined || examine(point)) && point.solved() && must_restart() ? used : 0;
 }
 
 Optimum LocalFit::descend(Eigen::VectorXd z, const Effort& effort) {
-  const auto spent = [&, before = solver_steps()] {
+  const auto out_of_budget = [&, before = solver_steps()] {
     return solver_steps() - before > effort.solver_steps;
   };
   fixed_ = effort.fixed;
@@ -247,8 +237,8 @@ Optimum LocalFit::descend(Eigen::VectorXd z, const Effort& effort) {
   reweighed(point);
   if (!point.solved()) return point;
   const Eigen::ArrayX<bool> mattered = matters(point);
-  for (std::size_t used = 0; used < effort.iterations && !spent();) {
-    const std::size_t steps = take_steps(point, effort, effort.iterations - used, spent);
+  for (std::size_t used = 0; used < effort.iterations && !out_of_budget();) {
+    const std::size_t steps = take_steps(point, effort, effort.iterations - used, out_of_budget);
     if (!point.solved()) return point;
     if (steps == 0 && !reweighed(point)) break;
     constexpr std::size_t per_reweighing = 5;

@@ -9,21 +9,21 @@ struct Optimum {
   Eigen::VectorXd z;
   Likelihood likelihood;
   Linearization at;
-  double squares = infinity;  ///< Of at.residuals. Infinite if the point cannot be solved,
-  Status status;              ///< and why.
+  double squares = infinity;  ///< Of at.residuals. Infinite if the point cannot be solved.
+  Status status;              ///< Why it cannot.
   /// -2 log of the posterior, up to a constant, with a floor for solvers' errors: for comparing
   /// optima.
   double deviance = infinity;
   double signal = 0;       ///< What `squares` would be for a wholly wrong prediction.
   std::vector<bool> held;  ///< The variables that are fixed, or press against a bound.
 
-  Eigen::VectorXd step;  ///< Gauss-Newton's, in the others,
-  double gain = 0;       ///< and what it promises to take off `squares`.
+  Eigen::VectorXd step;  ///< Gauss-Newton's, in the variables that are not held.
+  double gain = 0;       ///< What that step promises to take off `squares`.
 
   /// A parameter that mattered at the start no longer does, or none does: the descent has run out
   /// onto a plateau, where any number of starts would agree.
   bool stranded = false;
-  Eigen::Index idle = 0;  ///< How many do not.
+  Eigen::Index idle = 0;  ///< How many parameters do not matter.
 
   [[nodiscard]] bool solved() const { return std::isfinite(squares); }
 };
@@ -48,6 +48,8 @@ class LocalFit {
     const Likelihood* likelihood = nullptr;  ///< If given, the noise's scales stay these.
   };
   Optimum descend(Eigen::VectorXd z, const Effort& effort);
+  /// All about a point, without moving it.
+  Optimum evaluate(Eigen::VectorXd z) { return descend(std::move(z), {.iterations = 0}); }
 
   /// Takes plain Gauss-Newton steps while their gain falls. Near an optimum the solver's own error
   /// hides changes in the cost, which Ceres goes by, long before it hides the gradient.
@@ -61,7 +63,7 @@ class LocalFit {
   bool examine(Optimum& point);
   bool reweigh(Optimum& point, double tolerance);
   std::size_t take_steps(Optimum& point, const Effort& effort, std::size_t iterations,
-                         const std::function<bool()>& spent);
+                         const std::function<bool()>& out_of_budget);
 
   const FitProblem& problem_;
   std::unique_ptr<Solver> bench_;

@@ -34,10 +34,11 @@ struct Unknown {
 struct Likelihood {
   static constexpr double freedom = 4;  ///< Of the robust noise's Student's t.
 
-  std::vector<double>
-      scales;  ///< By observable: its noise, in units of any stated sigma. Or empty.
+  /// By observable: its noise, in units of any stated sigma. Or empty.
+  std::vector<double> scales;
   bool robust = false;
 
+  /// Robustly, its square is (freedom + 1) log(1 + r² / freedom).
   template <class T>
   T operator()(T r, std::size_t observable) const {
     using std::log1p, std::sqrt;
@@ -46,7 +47,7 @@ struct Likelihood {
     const T x = r * r / freedom;
     return r * sqrt((freedom + 1) / freedom * (x < 1e-8 ? 1.0 - x / 2.0 : log1p(x) / x));
   }
-  /// The other way.
+  /// The inverse.
   [[nodiscard]] double plain(double r, std::size_t observable) const {
     if (robust) r = std::copysign(std::sqrt(freedom * std::expm1(r * r / (freedom + 1))), r);
     return scales.empty() ? r : r * scales[observable];

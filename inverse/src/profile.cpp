@@ -86,17 +86,17 @@ class Walk {
         distance = std::min(room, 1.5 * distance);
         continue;
       }
+      const double margin = gap * (count < 3 ? 0.02 : 0.2);
       distance = std::clamp(
           std::isfinite(outer_->root) ? crossing(inner_, *outer_) : inner_.distance + gap / 2,
-          inner_.distance + gap * (count < 3 ? 0.02 : 0.2),
-          outer_->distance - gap * (count < 3 ? 0.02 : 0.2));
+          inner_.distance + margin, outer_->distance - margin);
     }
     if (outer_) end_.distance = outer_->distance;
   }
 
  private:
   struct Point {
-    double distance, root;
+    double distance, root;  // From the optimum; and of the height, which is 1 at the end.
     Eigen::VectorXd z;
   };
 
@@ -164,11 +164,28 @@ bool resolves(double error, double threshold, const Optimum& optimum) {
          30 * error * (std::sqrt(optimum.squares * optimum.signal) + error * optimum.signal);
 }
 
+// Gives an estimate this end of its interval, and the points on the way there.
+void record(const End& end, const FitProblem& problem, const Optimum& optimum,
+            FitSummary& summary) {
+  Estimate& estimate = summary.parameters[end.variable];
+  std::optional<double>& limit = end.direction > 0 ? estimate.upper : estimate.lower;
+  limit.reset();
+  if (end.abandoned && !std::isfinite(end.distance)) {
+    summary.warnings.push_back(
+        fmt::format("The profile of {} grew too costly to follow {}, and that end is left open.",
+                    estimate.label(), end.direction > 0 ? "upwards" : "downwards"));
+  }
+  if (std::isfinite(end.distance))
+    limit = problem.value(end.variable, optimum.z[end.variable] + end.direction * end.distance);
+  if (end.direction < 0) estimate.profile = {{estimate.value, 0}};
+  estimate.profile.insert(estimate.profile.end(), end.points.begin(), end.points.end());
+  std::ranges::sort(estimate.profile, {}, &Estimate::ProfilePoint::value);
+}
+
 }  // namespace
 
-std::optional<Eigen::VectorXd> profile_all(const Solver& solver, const Solver* scout,
-                                           const FitProblem& problem, const Optimum& optimum,
-                                           const Uncertainty& uncertainty,
+std::optional<Eigen::VectorXd> profile_all(const Solver& solver, const FitProblem& problem,
+                                           const Optimum& optimum, const Uncertainty& uncertainty,
                                            const FitOptions& options, Patience& patience,
                                            FitSummary& summary) {
   constexpr Index most_coupled = 100;
@@ -188,10 +205,11 @@ std::optional<Eigen::VectorXd> profile_all(const Solver& solver, const Solver* s
     least = std::min(least, uncertainty.threshold(i));
     ends.insert(ends.end(), {{i, -1}, {i, 1}});
   }
-  FitTeam team(scout != nullptr && resolves(1e-6, least, optimum) ? *scout : solver, problem);
+  const bool scouts = options.scout != nullptr && resolves(1e-6, least, optimum);
+  FitTeam team(scouts ? *options.scout : solver, problem);
   // Far out, the equations may grow stiff or fast without limit.
   constexpr std::size_t solves_worth = 600;
-  team[0].descend(optimum.z, {0});
+  team[0].evaluate(optimum.z);
   const std::size_t budget = solves_worth * (team[0].solver_steps() + 50);
   const std::size_t round = 64 * options.processes->size();
   for (std::size_t done = 0; done < ends.size(); done += round) {
@@ -213,19 +231,7 @@ std::optional<Eigen::VectorXd> profile_all(const Solver& solver, const Solver* s
 
   for (const End& end : ends) {
     if (!end.better.empty()) return Eigen::VectorXd::Map(end.better.data(), problem.size());
-    Estimate& estimate = summary.parameters[end.variable];
-    std::optional<double>& limit = end.direction > 0 ? estimate.upper : estimate.lower;
-    limit.reset();
-    if (end.abandoned && !std::isfinite(end.distance)) {
-      summary.warnings.push_back(
-          fmt::format("The profile of {} grew too costly to follow {}, and that end is left open.",
-                      estimate.label(), end.direction > 0 ? "upwards" : "downwards"));
-    }
-    if (std::isfinite(end.distance))
-      limit = problem.value(end.variable, optimum.z[end.variable] + end.direction * end.distance);
-    if (end.direction < 0) estimate.profile = {{estimate.value, 0}};
-    estimate.profile.insert(estimate.profile.end(), end.points.begin(), end.points.end());
-    std::ranges::sort(estimate.profile, {}, &Estimate::ProfilePoint::value);
+    record(end, problem, optimum, summary);
   }
   return std::nullopt;
 }

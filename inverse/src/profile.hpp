@@ -6,13 +6,12 @@
 namespace odegraft {
 
 /// Replaces the estimates' linear intervals by those of the profile likelihood: the values at which
-/// the least sum of squares, over the other variables, has risen by the threshold. `scout` is used
-/// where it is accurate enough.
+/// the least sum of squares, over the other variables, has risen by the threshold. The options'
+/// scout is used where it is accurate enough.
 ///
 /// If it comes upon a better point than the optimum, it returns that.
-std::optional<Eigen::VectorXd> profile_all(const Solver& solver, const Solver* scout,
-                                           const FitProblem& problem, const Optimum& optimum,
-                                           const Uncertainty& uncertainty,
+std::optional<Eigen::VectorXd> profile_all(const Solver& solver, const FitProblem& problem,
+                                           const Optimum& optimum, const Uncertainty& uncertainty,
                                            const FitOptions& options, Patience& patience,
                                            FitSummary& summary);
 

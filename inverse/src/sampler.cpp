@@ -222,7 +222,7 @@ void sample_posterior(Solver& classical, const FitProblem& problem, const Optimu
   constexpr Index least_steps = 24;
   if (!uncertainty.has_intervals() ||
       !(uncertainty.variance() >
-        1e-18 * optimum.signal / static_cast<double>(problem.observables.size()))) {
+        1e-18 * optimum.signal / static_cast<double>(problem.measurement_count()))) {
     summary.warnings.emplace_back(
         "The residuals do not show the noise's size, so there is no posterior. State a sigma.");
     return;

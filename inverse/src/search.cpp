@@ -17,8 +17,9 @@ constexpr std::size_t most_starts = 128;
 constexpr std::size_t confirmations_needed = 6;
 constexpr double search_tolerance = 1e-7;
 
+// Deviances that differ by less than this count as equal.
 double margin_of(const FitProblem& problem) {
-  return 1e-5 * static_cast<double>(problem.observables.size());
+  return 1e-5 * static_cast<double>(problem.measurement_count());
 }
 
 // Rounds of local fits. They differ in where the shared variables start: around the user's values,
@@ -82,7 +83,7 @@ class Search {
         if (point.solved())
           tried[k].deviance =
               point.deviance +
-              std::ssize(problem_.observables) * std::log1p(-point.gain / (1.001 * point.squares));
+              problem_.measurement_count() * std::log1p(-point.gain / (1.001 * point.squares));
       });
       record(candidate_of(
           team_[0].descend(std::ranges::min(tried, {}, &Candidate::deviance).z, effort_)));
@@ -112,12 +113,10 @@ class Search {
   // variable in turn its best power of ten.
   Eigen::VectorXd scan_decades(Eigen::VectorXd z) {
     constexpr int most_decades = 12;
-    const auto deviance = [&](const Eigen::VectorXd& x) {
-      return team_[0].descend(x, {0, 1}).deviance;
-    };
+    constexpr std::size_t most_passes = 3;
     // A variable that is off a plateau must first be found with the others as they are.
-    for (std::size_t pass = 0; pass < shared_.size(); ++pass) {
-      Candidate best{z, deviance(z)};
+    for (std::size_t pass = 0; pass < std::min(shared_.size(), most_passes); ++pass) {
+      Candidate best{z, team_[0].evaluate(z).deviance};
       for (const Index i : shared_) {
         for (int decades = -most_decades; decades <= most_decades; ++decades) {
           Eigen::VectorXd tried = z;
@@ -125,11 +124,11 @@ class Search {
           tried[i] = problem_.variables[i].unknown.log_scale ? z[i] + std::log(factor)
                                                              : (z[i] != 0 ? z[i] : 1) * factor;
           if (tried[i] < problem_.lower[i] || tried[i] > problem_.upper[i]) continue;
-          const double found = deviance(tried);
+          const double found = team_[0].evaluate(tried).deviance;
           if (found < best.deviance - margin_of(problem_)) best = {tried, found};
         }
       }
-      if (std::exchange(z, best.z) == best.z || pass == 2) break;
+      if (std::exchange(z, best.z) == best.z) break;
     }
     return z;
   }
@@ -266,22 +265,21 @@ SearchResult search_alone(const Solver& solver, const FitProblem& problem, std::
 }
 
 // Chance would hardly put every experiment's own variables in their best basin at once, so each is
-// searched alone. Returns the best of each together, and adds the work and any twins to `total`.
-Eigen::VectorXd search_each(const Solver& solver, const FitProblem& problem,
-                            const Eigen::VectorXd& z, const FitOptions& options,
-                            SearchResult& total) {
+// searched alone. The result's best has the best of each, and its others are twins of that.
+SearchResult search_each(const Solver& solver, const FitProblem& problem, const Eigen::VectorXd& z,
+                         const FitOptions& options) {
   std::vector<SearchResult> parts(problem.runs.size());
   parallel_for(parts.size(), solver.threads(), [&](std::size_t run, std::size_t) {
     parts[run] = search_alone(solver, problem, run, z, options);
   });
-  Eigen::VectorXd best = z;
+  SearchResult total{.best = {z}};
+  Eigen::VectorXd& best = total.best.z;
   for (std::size_t run = 0; run < parts.size(); ++run) {
     const std::vector<Index>& own = problem.runs[run].variables;
     best(own) = parts[run].best.z(own);
     total.starts += parts[run].starts;
     total.solves += parts[run].solves;
   }
-  total.others.clear();
   for (std::size_t run = 0; run < parts.size(); ++run) {
     const std::vector<Index>& own = problem.runs[run].variables;
     for (const Candidate& twin : parts[run].others) {
@@ -290,7 +288,7 @@ Eigen::VectorXd search_each(const Solver& solver, const FitProblem& problem,
       }
     }
   }
-  return best;
+  return total;
 }
 
 }  // namespace
@@ -304,16 +302,13 @@ SearchResult search(const Solver& solver, const FitProblem& problem, const FitOp
   for (int i = 0;
        has_own && options.starts != 1 && i < most_alternations && patience.goes_on("search", 1);
        ++i) {
-    SearchResult parts{.starts = result.starts, .solves = result.solves};
-    const Eigen::VectorXd z = search_each(solver, problem, result.best.z, options, parts);
-    SearchResult next = Search(solver, problem, options).run(z, patience);
+    const SearchResult each = search_each(solver, problem, result.best.z, options);
+    SearchResult next = Search(solver, problem, options).run(each.best.z, patience);
+    result.starts = next.starts += result.starts + each.starts;
+    result.solves = next.solves += result.solves + each.solves;
     const double gain = result.best.deviance - next.best.deviance;
-    parts.starts += next.starts;
-    parts.solves += next.solves;
     if (gain >= -margin_of(problem)) result = std::move(next);
-    result.starts = parts.starts;
-    result.solves = parts.solves;
-    for (Candidate& twin : parts.others)
+    for (const Candidate& twin : each.others)
       result.others.insert(result.others.begin(), {twin.z, result.best.deviance, twin.stranded});
     if (!(gain > margin_of(problem)) || !problem.has_shared()) break;
   }

@@ -15,12 +15,12 @@ struct Candidate {
 };
 
 struct SearchResult {
-  Candidate best;                 ///< Its deviance is infinite if no start could be solved,
-  Status status;                  ///< and this says why the first could not.
+  Candidate best;                 ///< Its deviance is infinite if no start could be solved.
+  Status status;                  ///< Of the first start.
   std::vector<Candidate> others;  ///< By rising deviance.
   std::size_t starts = 0, solves = 0;
-  std::size_t confirmations = 0;  ///< How many starts found the best,
-  bool confirmed = false;         ///< and whether that is enough.
+  std::size_t confirmations = 0;  ///< How many starts found the best.
+  bool confirmed = false;         ///< Whether those are enough.
 };
 
 /// Asks FitOptions::progress, on behalf of all processes, and remembers a refusal.
@@ -39,6 +39,11 @@ class Patience {
   const FitOptions& options_;
   bool ended_ = false;
 };
+
+/// For work that need not be exact: the scout, if there is one.
+inline Solver& fastest(Solver& solver, const FitOptions& options) {
+  return options.scout != nullptr ? *options.scout : solver;
+}
 
 /// Local fits from many starts, on the solver's threads and the options' processes.
 SearchResult search(const Solver& solver, const FitProblem& problem, const FitOptions& options,

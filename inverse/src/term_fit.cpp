@@ -144,7 +144,7 @@ void TermFit::restrain_term(std::size_t k) {
 // A term is expected to stay within a tenth of its prior. Without one, and to begin with in any
 // case, its weights may be as large as would explain the residuals.
 void TermFit::guess_scales() {
-  const auto count = std::ssize(problem_.observables);
+  const auto count = problem_.measurement_count();
   Case start = problem_.runs[0].experiment->conditions;
   problem_.runs[0].assign(problem_.start, start, problem_.system->layout().states);
   for (std::size_t r = 0; r < roles_.size(); ++r) {
@@ -211,7 +211,7 @@ void TermFit::observe() {
   };
   for (std::size_t g = 0; g < problem_.groups.size(); ++g)
     take(components_[g], problem_.groups[g].rows);
-  Index row = std::ssize(problem_.observables);
+  Index row = problem_.measurement_count();
   take(components_.back(), Eigen::seqN(row, problem_.pulls.size()));
   row += std::ssize(problem_.pulls);
   for (std::size_t r = 0; r < roles_.size(); row += problem_.restraints[r++].root.rows())
@@ -224,7 +224,7 @@ void TermFit::settle(Solver& solver, int rounds, const std::function<bool()>& go
   const bool is_tied = std::ranges::count(roles_, Role::users_weight, &Role::kind) > 0;
   LocalFit fit(solver, problem_);
   apply_scales();
-  optimum_ = fit.descend(problem_.start, {0});
+  optimum_ = fit.evaluate(problem_.start);
   if (optimum_.solved() && !has_scales_) guess_scales();
   const std::size_t budget = 2000 * (fit.solver_steps() + 50);
   for (int round = 1; optimum_.solved(); ++round) {
@@ -244,9 +244,9 @@ void TermFit::settle(Solver& solver, int rounds, const std::function<bool()>& go
     components_ = std::move(next);
     if (agreed || round == rounds || !goes_on()) break;
   }
-  problem_.spent = 0;
+  problem_.used_freedom = 0;
   for (std::size_t g = 0; g < problem_.groups.size(); ++g)
-    problem_.spent += components_[g].leverage;
+    problem_.used_freedom += components_[g].leverage;
   solves_ += fit.solves();
 }
 

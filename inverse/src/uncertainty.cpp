@@ -17,8 +17,8 @@ namespace {
 using Eigen::Index;
 using Eigen::MatrixXd;
 
-constexpr double outlier =
-    3.5;  // A robust residual this large has next to no part in the estimate.
+// A robust residual this large has next to no part in the estimate.
+constexpr double outlier = 3.5;
 
 std::vector<ResidualSeries> split_by_observable(const FitProblem& problem, const Optimum& point,
                                                 const MatrixXd& basis) {
@@ -59,20 +59,19 @@ Uncertainty::Uncertainty(const Optimum& point, const FitProblem& problem)
     : point_(point), problem_(problem) {
   constexpr double enough_freedom = 10;
   split_directions();
-  const auto count = static_cast<double>(problem.observables.size());
-  const double spent = problem.settled ? problem.spent : static_cast<double>(root_.cols());
+  const auto count = static_cast<double>(problem.measurement_count());
+  const double spent = problem.settled ? problem.used_freedom : static_cast<double>(root_.cols());
   freedom_ = count + (problem.settled ? 0 : static_cast<double>(problem.pulls.size())) - spent;
   if (!problem.reweighs) variance_ = freedom_ > 0 ? point.squares / freedom_ : 0;
   // Few residuals say less about the noise than a stated sigma does.
   const bool stated = std::ranges::all_of(problem.groups, &FitProblem::Group::stated);
+  const double spare = problem.reweighs
+                           ? std::max(count - spent, problem.settled ? 1 : std::min(freedom_, 1.0))
+                           : freedom_;
   if (stated && (problem.reweighs || (freedom_ < enough_freedom && variance_ < 4))) {
     variance_ = std::max(variance_, 1.0);
     quantile_ = normal_95;
-  } else if (const double spare =
-                 problem.reweighs
-                     ? std::max(count - spent, problem.settled ? 1 : std::min(freedom_, 1.0))
-                     : freedom_;
-             spare > 0) {
+  } else if (spare > 0) {
     quantile_ = normal_95 * widening(spare);
   }
   judge_noise();
@@ -137,7 +136,7 @@ void Uncertainty::judge_noise() {
   const bool noisy = has_intervals() && point_.squares > solvers_error * point_.signal;
   const bool differ = noisy && outputs_differ(squares, freedoms);
 
-  const MatrixXd priors = basis.bottomRows(basis.rows() - std::ssize(problem_.observables));
+  const MatrixXd priors = basis.bottomRows(basis.rows() - problem_.measurement_count());
   covariance_ = priors.transpose() * priors;
   rho_.assign(all.size(), 0);
   uneven_.assign(all.size(), false);
@@ -262,11 +261,12 @@ FitSummary Uncertainty::summary() const {
                                          : not_a_number);
     }
   }
-  warn(summary);
+  warn_of_estimates(summary);
+  warn_of_residuals(summary.warnings);
   return summary;
 }
 
-void Uncertainty::warn(FitSummary& summary) const {
+void Uncertainty::warn_of_estimates(FitSummary& summary) const {
   std::vector<std::string> bounded;
   std::vector<std::string> undetermined;
   for (Index i = 0; i < problem_.named_size(); ++i) {
@@ -287,14 +287,14 @@ void Uncertainty::warn(FitSummary& summary) const {
                          : "",
         loose_.cols() > 1 ? std::to_string(loose_.cols()) : "one"));
   }
-  const auto count = std::ssize(problem_.observables);
+  const auto count = problem_.measurement_count();
   if (const Index outliers = (point_.at.residuals.head(count).array().abs() > outlier).count();
       problem_.robust && outliers > 0) {
     warnings.push_back(
         fmt::format("The robust loss discounts {} of the {} measurements.", outliers, count));
   }
   for (const FitProblem::Pull& pull : problem_.pulls) {
-    if (std::abs(pull(point_.z[pull.variable])) < 3) continue;
+    if (std::abs(pull.residual(point_.z[pull.variable])) < 3) continue;
     warnings.push_back(fmt::format("The data pull {} over three deviations from its prior.",
                                    summary.parameters[pull.variable].label()));
   }
@@ -302,6 +302,9 @@ void Uncertainty::warn(FitSummary& summary) const {
     warnings.emplace_back(
         "There are no more measurements than parameters, so there are no standard errors.");
   }
+}
+
+void Uncertainty::warn_of_residuals(std::vector<std::string>& warnings) const {
   const std::vector<std::string>& names = problem_.names;
   for (const FitProblem::Group& group : problem_.groups) {
     for (const std::size_t j : group.observables) {

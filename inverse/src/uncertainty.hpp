@@ -43,7 +43,8 @@ class Uncertainty {
                                     const Eigen::ArrayXd& freedoms) const;
   [[nodiscard]] Calibration calibration() const;
   [[nodiscard]] Eigen::VectorXd slopes() const;
-  void warn(FitSummary& summary) const;
+  void warn_of_estimates(FitSummary& summary) const;
+  void warn_of_residuals(std::vector<std::string>& warnings) const;
 
   const Optimum& point_;
   const FitProblem& problem_;
