@@ -25,7 +25,7 @@ std::vector<Experiment> with_first_weights(std::span<const Experiment> given,
   return experiments;
 }
 
-// Of the first `count` parameters.
+// Drops all but the first `count` parameters, with their correlations.
 void keep_estimates(FitSummary& summary, std::size_t count) {
   for (std::size_t i = 0; i < count * count; ++i)
     summary.correlations[i] =
@@ -107,12 +107,12 @@ void Learning::try_hidden_layers(Solver& solver) {
   fit.inherit(*best_);
   fit.settle(solver, most_rounds / 2, goes_on_);
   // Residuals that stay correlated are an error of the model, which free units would bend to
-  // absorb.
-  // They must then at least halve.
-  const double doubt = TermFit(fit).allow_for_correlation()
-                           ? 2 * std::numbers::ln2 * static_cast<double>(plain_.measurement_count())
-                           : 0;
-  const bool pays = fit.deviance() < best_->deviance() - decisive - doubt;
+  // absorb. They must then at least halve.
+  const double handicap =
+      TermFit(fit).allow_for_correlation()
+          ? 2 * std::numbers::ln2 * static_cast<double>(plain_.measurement_count())
+          : 0;
+  const bool pays = fit.deviance() < best_->deviance() - decisive - handicap;
   fit.freeze_hidden_layers();
   if (pays) fit.settle(solver, most_rounds / 4, goes_on_);
   solves_ += fit.solves();

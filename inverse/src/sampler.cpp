@@ -29,20 +29,26 @@ struct Walkers {
   ArrayXd heights;  // The logarithm of the density there.
 };
 
-// One step of each walker, by `proposal` times a normal vector. Returns the share that moved.
+// Metropolis's rule: each walker takes its tried point with probability exp(its rise in height,
+// less `discount`). Returns the share that moved.
+double accept(Walkers& walkers, const Walkers& tried, const ArrayXd& discount, Random& random) {
+  double moved = 0;
+  for (Index k = 0; k < discount.size(); ++k) {
+    if (!(std::log(random.uniform()) < tried.heights[k] - walkers.heights[k] - discount[k]))
+      continue;
+    walkers.points.col(k) = tried.points.col(k);
+    walkers.heights[k] = tried.heights[k];
+    ++moved;
+  }
+  return moved / static_cast<double>(discount.size());
+}
+
+// One step of each walker, by `proposal` times a normal vector.
 double step(Walkers& walkers, Density& density, const MatrixXd& proposal, Random& random) {
   const MatrixXd noise = MatrixXd::NullaryExpr(proposal.cols(), walkers.points.cols(),
                                                [&] { return random.normal(); });
   const MatrixXd tried = walkers.points + proposal * noise;
-  const ArrayXd heights = density(tried);
-  double moved = 0;
-  for (Index k = 0; k < heights.size(); ++k) {
-    if (!(std::log(random.uniform()) < heights[k] - walkers.heights[k])) continue;
-    walkers.points.col(k) = tried.col(k);
-    walkers.heights[k] = heights[k];
-    ++moved;
-  }
-  return moved / static_cast<double>(heights.size());
+  return accept(walkers, {tried, density(tried)}, ArrayXd::Zero(tried.cols()), random);
 }
 
 // A root of Laplace's covariance. Directions that the data leave wide open start at a modest width.
@@ -126,8 +132,8 @@ class Sampler {
   // The network's chain is reversible for its own density, so only the ratio of the two densities
   // counts.
   void delayed_step() {
-    const Index length =
-        std::min<Index>(6 * shape_.rows() + 4, 200);  // About two autocorrelation times.
+    // About two autocorrelation times.
+    const Index length = std::min<Index>(6 * shape_.rows() + 4, 200);
     MatrixXd tried(shape_.rows(), chains);
     ArrayXd rough_rise(chains);
     const std::uint64_t seed = random_();
@@ -140,13 +146,7 @@ class Sampler {
       tried.middleCols(first, team_size) = team.points;
       rough_rise.segment(first, team_size) = team.heights - before;
     });
-    const ArrayXd heights = exact_(tried);
-    for (Index k = 0; k < chains; ++k) {
-      if (!(std::log(random_.uniform()) < heights[k] - walkers_.heights[k] - rough_rise[k]))
-        continue;
-      walkers_.points.col(k) = tried.col(k);
-      walkers_.heights[k] = heights[k];
-    }
+    accept(walkers_, {tried, exact_(tried)}, rough_rise, random_);
   }
 
   std::size_t threads_;
@@ -185,7 +185,14 @@ void warn_of_disagreement(const FitOptions& options, FitSummary& summary) {
     if (!(x.r_hat <= agreeing_r_hat && x.effective_samples >= static_cast<double>(options.samples)))
       names.push_back(summary.parameters[i].label());
   }
-  for (std::size_t i = 0; names.empty() && i < summary.parameters.size(); ++i) {
+  if (!names.empty()) {
+    summary.warnings.push_back(
+        fmt::format("The chains have not settled for {}, so the posterior cannot be trusted. Give "
+                    "what the data leave open a prior or bounds, or a log scale.",
+                    listing(names)));
+    return;
+  }
+  for (std::size_t i = 0; i < summary.parameters.size(); ++i) {
     const Posterior::Marginal& x = summary.posterior->marginals[i];
     const Estimate& estimate = summary.parameters[i];
     if (x.upper > estimate.lower.value_or(-infinity) && x.lower < estimate.upper.value_or(infinity))
@@ -195,11 +202,6 @@ void warn_of_disagreement(const FitOptions& options, FitSummary& summary) {
                     "changes the answer. Check the model and the priors.",
                     estimate.label()));
   }
-  if (names.empty()) return;
-  summary.warnings.push_back(
-      fmt::format("The chains have not settled for {}, so the posterior cannot be trusted. Give "
-                  "what the data leave open a prior or bounds, or a log scale.",
-                  listing(names)));
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include <odegraft/core/perceptron.hpp>
 
-#include <Eigen/QR>
 #include <boost/random/sobol.hpp>
 
 #include <utility>
@@ -19,20 +18,20 @@ constexpr Index prior_points = 100;
 constexpr double linear_damping = 1e-5;
 constexpr double finer_share = 0.1;  // Each set of steeper units is expected to matter this much.
 
-// Calls visit(arguments) at Hammersley's points in a term's ranges.
-template <class Visit>
-void visit_range(const LearnedTerm& term, const Visit& visit) {
+// Hammersley's points in a term's ranges: [point][argument].
+std::vector<std::vector<double>> points_of(const LearnedTerm& term) {
   boost::random::sobol_engine<std::uint32_t, 32> sequence(
       std::max<std::size_t>(term.arguments.size() - 1, 1));
+  std::vector<std::vector<double>> points;
   for (Index i = 0; i < prior_points; ++i) {
-    std::vector<double> at;
+    std::vector<double>& at = points.emplace_back();
     for (const auto& [name, range] : term.arguments) {
       const double place =
           at.empty() ? static_cast<double>(i) / (prior_points - 1) : std::ldexp(sequence(), -32);
       at.push_back(std::lerp(range.low, range.high, place));
     }
-    visit(at);
   }
+  return points;
 }
 
 // [point][weight]: what each weight of the last layer adds to the term there.
@@ -42,8 +41,7 @@ MatrixXd features_of(LearnedTerm term, std::vector<double> parameters) {
   MatrixXd features(prior_points, network.width + 1);
   for (Index j = 0; j < features.cols(); ++j) {
     double& weight = parameters[term.first_weight + network.hidden_weights() + j] = 1;
-    double* value = features.col(j).data();
-    visit_range(term, [&](const auto& at) { *value++ = term(at, parameters); });
+    for (Index i = 0; const auto& at : points_of(term)) features(i++, j) = term(at, parameters);
     weight = 0;
   }
   return features;
@@ -52,9 +50,9 @@ MatrixXd features_of(LearnedTerm term, std::vector<double> parameters) {
 // The root mean square of the term while its network is zero.
 double size_of_prior(const LearnedTerm& term, std::span<const double> parameters) {
   double squares = 0;
-  visit_range(term, [&](const auto& at) {
+  for (const auto& at : points_of(term)) {
     if (const double x = term(at, parameters); std::isfinite(x)) squares += x * x;
-  });
+  }
   return std::sqrt(squares / prior_points);
 }
 
@@ -117,8 +115,9 @@ void TermFit::restrain_term(std::size_t k) {
   const std::size_t count = term.width / LearnedTerm::scales;
   for (std::size_t s = 0; s < LearnedTerm::scales; ++s) {
     const auto units = std::span(last).subspan(s * count, count);
-    restrain({Role::last_layer, k, s}, independent({units.begin(), units.end()}),
-             {.is_fixed = term.weight.has_value(), .least_scale = finer_share, .follows = s > 0});
+    restrain(
+        {Role::last_layer, k, s}, independent({units.begin(), units.end()}),
+        {.is_fixed = term.weight.has_value(), .least_scale = finer_share, .is_relative = s > 0});
   }
   restrain({Role::offset, k}, independent({last.back()}), {.is_fixed = true});
   if (term.weight) {
@@ -151,7 +150,7 @@ void TermFit::guess_scales() {
     if (roles_[r].kind != Role::last_layer) continue;
     VarianceComponent& x = component_of(r);
     const LearnedTerm& term = problem_.system->signature().terms[roles_[r].term];
-    if (x.follows) {
+    if (x.is_relative) {
       x.scale = finer_share * component_of(r - 1).scale;
       continue;
     }
@@ -293,7 +292,7 @@ double TermFit::determined(std::size_t term, bool steepest) const {
   for (std::size_t r = 0; r < roles_.size(); ++r) {
     const Role& role = roles_[r];
     if (role.term != term || role.kind == Role::hidden_layer ||
-        (steepest && role.scale + 1 != LearnedTerm::scales))
+        (steepest && role.steepness + 1 != LearnedTerm::scales))
       continue;
     const VarianceComponent& x = components_[problem_.groups.size() + r];
     count += (role.kind == Role::users_weight ? 0 : x.count) - x.leverage;

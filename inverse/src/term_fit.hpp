@@ -35,7 +35,6 @@ class TermFit {
 
   /// With the scales fixed, and starting at the optimum.
   [[nodiscard]] const FitProblem& problem() const { return problem_; }
-  [[nodiscard]] const Optimum& optimum() const { return optimum_; }
   /// -2 log of the data's likelihood with the weights integrated out. Infinite if nothing solves.
   [[nodiscard]] double deviance() const { return deviance_; }
   /// How many numbers the data determine in a term; or only in its steepest units.
@@ -47,7 +46,8 @@ class TermFit {
  private:
   struct Role {
     enum Kind { last_layer, offset, users_weight, hidden_layer } kind;
-    std::size_t term, scale;
+    std::size_t term;
+    std::size_t steepness;  // Which of a last layer's sets of units.
   };
 
   void restrain(const Role& role, Restraint restraint, const VarianceComponent& component);

@@ -53,7 +53,7 @@ double rescale(std::vector<VarianceComponent>& components, const std::vector<dou
     VarianceComponent& x = components[k];
     if (x.is_fixed) continue;
     const double freedom = std::max(x.count - x.leverage, 1e-3);
-    double least = x.least_scale * (x.follows ? components[k - 1].scale : 1);
+    double least = x.least_scale * (x.is_relative ? components[k - 1].scale : 1);
     if (x.is_noise) least *= std::pow(enough_freedom / std::clamp(freedom, 1.0, enough_freedom), 2);
     const double scale = std::max(std::sqrt(x.inflation * squares[k] / freedom), least);
     change = std::max(change, std::abs(std::log(scale / x.scale)));

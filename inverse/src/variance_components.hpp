@@ -20,8 +20,8 @@ struct VarianceComponent {
   /// The data may raise the scale above this, but not lower it: a prior that they neither need nor
   /// rule out would become a certainty.
   double least_scale = 0;
-  bool follows = false;   ///< That is a multiple of the scale of the component before.
-  bool is_noise = false;  ///< That holds with many degrees of freedom, and more holds with few.
+  bool is_relative = false;  ///< least_scale is a multiple of the previous component's scale.
+  bool is_noise = false;     ///< least_scale rises when few degrees of freedom are left.
 
   double leverage = 0;  ///< How many unknowns these rows determine.
 
