@@ -79,8 +79,8 @@ Eigen::ArrayXd Density::operator()(const Eigen::MatrixXd& points) {
         r[row] = (r[row] - rho_[row] * r[row - 1]) / std::sqrt(1 - rho_[row] * rho_[row]);
     }
     for (const FitProblem::Group& group : problem_.groups) result[k] += log_likelihood(group, r);
-    for (const FitProblem::Pull& pull : problem_.pulls)
-      result[k] -= std::pow(pull.residual(points(pull.variable, k)), 2) / 2;
+    for (const FitProblem::SinglePrior& prior : problem_.single_priors)
+      result[k] -= std::pow(prior.residual(points(prior.variable, k)), 2) / 2;
     if (std::isnan(result[k]) || inside.col(k) != points.col(k)) result[k] = -infinity;
   }
   return result;

@@ -18,11 +18,11 @@ constexpr double polish_tolerance = 1e-9;
 // The same problem within the ranges that a surrogate was trained on.
 FitProblem within(FitProblem problem, const std::optional<Domain>& domain) {
   for (Index i = 0; domain && i < problem.size(); ++i) {
-    const auto& [free, unknown, run] = problem.variables[i];
+    const auto& [free, transform, run] = problem.variables[i];
     const auto& ranges = free.is_state ? domain->states : domain->parameters;
     if (ranges.empty() || !ranges[free.index]) continue;
-    const double low = std::max(problem.lower[i], unknown.variable(ranges[free.index]->low));
-    const double high = std::min(problem.upper[i], unknown.variable(ranges[free.index]->high));
+    const double low = std::max(problem.lower[i], transform.variable(ranges[free.index]->low));
+    const double high = std::min(problem.upper[i], transform.variable(ranges[free.index]->high));
     if (!(low < high)) continue;
     problem.lower[i] = low;
     problem.upper[i] = high;
@@ -37,7 +37,7 @@ class Fitter {
       : solver_(solver),
         problem_(problem),
         options_(options),
-        patience_(options),
+        progress_(options),
         polisher_(solver, problem) {}
 
   FitSummary run() {
@@ -51,7 +51,7 @@ class Fitter {
           uncertainty.is_optimal(problem_.settled ? 0.5 : 0.03) && best.idle < problem_.size();
       if (summary.converged && options_.intervals == Intervals::profile) {
         const auto better =
-            profile_all(solver_, problem_, best, uncertainty, options_, patience_, summary);
+            profile_all(solver_, problem_, best, uncertainty, options_, progress_, summary);
         if (better && restarts < most_restarts) {
           solves_ += summary.solves;
           found_.others.insert(found_.others.begin(), {best.z, best.deviance, best.stranded});
@@ -63,7 +63,7 @@ class Fitter {
       if (summary.converged) find_alternatives(best, uncertainty, summary);
       if (summary.converged && options_.samples > 0) {
         sample_posterior(fastest(solver_, options_), problem_, best, uncertainty, options_,
-                         patience_, summary);
+                         progress_, summary);
       }
       break;
     }
@@ -81,7 +81,7 @@ class Fitter {
   }
 
   void search_with(const Solver& solver, const FitProblem& problem) {
-    found_ = search(solver, problem, options_, patience_);
+    found_ = search(solver, problem, options_, progress_);
     starts_ += found_.starts;
     solves_ += found_.solves;
   }
@@ -187,7 +187,7 @@ class Fitter {
     if (!summary.status.ok()) {
       warnings_.push_back("The equations cannot be solved from the starting values. " +
                           summary.status.message);
-    } else if (patience_.ended()) {
+    } else if (progress_.ended()) {
       warnings_.emplace_back("The fit was stopped early, and this is the best point so far.");
     } else if (!summary.converged) {
       warnings_.emplace_back(
@@ -212,7 +212,7 @@ class Fitter {
   Solver& solver_;
   const FitProblem& problem_;
   const FitOptions& options_;
-  Patience patience_;
+  ProgressCheck progress_;
   LocalFit polisher_;
   SearchResult found_;
   std::size_t starts_ = 0, solves_ = 0;

@@ -86,7 +86,7 @@ FitProblem::FitProblem(const System& equations, std::span<const Experiment> expe
         "'{}' has too few measurements to estimate its sigma from. Give at least {}, or state it.",
         names[group.observables[0]], least_for_sigma));
   }
-  reweighs = robust || !pulls.empty() || std::ranges::any_of(groups, [&](const Group& x) {
+  reweighs = robust || !single_priors.empty() || std::ranges::any_of(groups, [&](const Group& x) {
                return noise[x.observables[0]].estimated;
              });
 }
@@ -141,22 +141,22 @@ void FitProblem::add_variable(const FreeParameter& free, std::size_t first_run) 
   }
   const double value = starting_value(*system, *runs[first_run].experiment, free);
   // A power of two, so that bounds survive the scaling exactly.
-  const Unknown unknown{value != 0 ? std::exp2(std::ilogb(value)) : 1, free.log_scale};
+  const Transform transform{value != 0 ? std::exp2(std::ilogb(value)) : 1, free.log_scale};
   const auto run = free.per_experiment && runs.size() > 1 ? std::optional(first_run) : std::nullopt;
   for (std::size_t r = run.value_or(0); r <= run.value_or(runs.size() - 1); ++r) {
     if (free.is_set_by(*runs[r].experiment)) continue;
-    runs[r].plan.add(free, unknown);
+    runs[r].plan.add(free, transform);
     runs[r].plan.block_sizes.push_back(1);
     runs[r].variables.push_back(size());
   }
   if (free.prior) {
-    pulls.push_back({size(), unknown.variable(free.prior->centre),
-                     free.prior->deviation / (free.log_scale ? 1 : unknown.scale)});
+    single_priors.push_back({size(), transform.variable(free.prior->centre),
+                             free.prior->deviation / (free.log_scale ? 1 : transform.scale)});
   }
-  variables.push_back({free, unknown, run});
-  append(start, unknown.variable(value));
-  append(lower, unknown.variable(free.min));
-  append(upper, unknown.variable(free.max));
+  variables.push_back({free, transform, run});
+  append(start, transform.variable(value));
+  append(lower, transform.variable(free.min));
+  append(upper, transform.variable(free.max));
 }
 
 // Observables that neither state a sigma nor estimate their own share a group.
@@ -183,7 +183,7 @@ void FitProblem::form_groups() {
 void FitProblem::Run::assign(const Eigen::VectorXd& z, Case& problem, std::size_t states) const {
   std::vector<double> values(variables.size());
   for (std::size_t k = 0; k < values.size(); ++k)
-    values[k] = plan.unknowns[k](z[variables[plan.variables[k]]]);
+    values[k] = plan.transforms[k](z[variables[plan.variables[k]]]);
   plan.assign(values, problem, states);
 }
 
@@ -191,7 +191,7 @@ double FitProblem::value(Eigen::Index i, double z) const {
   const Variable& x = variables[i];
   if (z <= lower[i] || z >= upper[i])
     return z <= lower[i] ? std::max(x.free.min, x.free.log_scale ? 0 : -infinity) : x.free.max;
-  return std::clamp(x.unknown(z), x.free.min, x.free.max);
+  return std::clamp(x.transform(z), x.free.min, x.free.max);
 }
 
 Calibration::Quantity FitProblem::quantity(Eigen::Index i, double z) const {

@@ -1,12 +1,12 @@
 #pragma once
 
+#include "joint_prior.hpp"
 #include "misfit.hpp"
-#include "restraint.hpp"
 
 namespace odegraft {
 
 /// A fit's data and variables, whichever solver works on it. Its residuals are those of each run in
-/// turn, one for each pull, and then the restraints'.
+/// turn, one for each single prior, and then the joint priors'.
 struct FitProblem {
   /// The system and the experiments must outlive it.
   FitProblem(const System& equations, std::span<const Experiment> experiments,
@@ -26,12 +26,12 @@ struct FitProblem {
 
   struct Variable {
     FreeParameter free;
-    Unknown unknown;
+    Transform transform;
     std::optional<std::size_t> run;  ///< Unset if all share it.
   };
 
   /// A normal prior on one variable, and its functor for Ceres.
-  struct Pull {
+  struct SinglePrior {
     Eigen::Index variable;
     double centre, deviation;
 
@@ -81,8 +81,8 @@ struct FitProblem {
   Eigen::VectorXd start, lower, upper;  ///< In the optimiser's variables.
   std::vector<Eigen::Index> frozen;     ///< These stay at their start.
   double first_damping = 1e-2;          ///< As in Minimization.
-  std::vector<Pull> pulls;
-  std::vector<Restraint> restraints;
+  std::vector<SinglePrior> single_priors;
+  std::vector<JointPrior> joint_priors;
   std::vector<Group> groups;
   std::vector<std::size_t> observables;  ///< Of each measurement.
   /// Whether the noise's scales matter to the optimum, and so are estimated along with it.

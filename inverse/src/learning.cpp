@@ -45,7 +45,7 @@ Learning::Learning(Solver& solver, std::span<const Experiment> experiments,
       free_(free),
       noise_(noise),
       options_(options),
-      patience_(options),
+      progress_(options),
       plain_(problem_with(TermFit::weights_of(system_, false))) {
   if (options.samples > 0 || options.surrogate != nullptr) {
     throw InputError(
@@ -64,7 +64,7 @@ FitProblem Learning::problem_with(std::span<const FreeParameter> weights) const 
 TermFit Learning::from_best_without_terms(Solver& solver) {
   Eigen::VectorXd start;
   if (!free_.empty() && options_.starts != 1) {
-    const SearchResult found = odegraft::search(solver, problem_with({}), options_, patience_);
+    const SearchResult found = odegraft::search(solver, problem_with({}), options_, progress_);
     if (std::isfinite(found.best.deviance)) start = found.best.z;
     starts_ += found.starts;
     solves_ += found.solves;
@@ -153,7 +153,7 @@ void Learning::conclude(FitSummary& summary) const {
   const FitProblem& problem = best_->problem();
   Eigen::VectorXd z(problem.size());
   for (Eigen::Index i = 0; i < z.size(); ++i)
-    z[i] = problem.variables[i].unknown.variable(summary.parameters[i].value);
+    z[i] = problem.variables[i].transform.variable(summary.parameters[i].value);
   keep_estimates(summary, problem.named_size());
 
   TermWatch watch(system_);

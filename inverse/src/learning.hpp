@@ -37,8 +37,8 @@ class Learning {
   std::span<const FreeParameter> free_;
   std::span<const Noise> noise_;
   const FitOptions& options_;
-  Patience patience_;
-  std::function<bool()> goes_on_ = [this] { return patience_.goes_on("learning", 0); };
+  ProgressCheck progress_;
+  std::function<bool()> goes_on_ = [this] { return progress_.goes_on("learning", 0); };
   FitProblem plain_;  // With the last layers free.
   std::optional<TermFit> best_;
   std::size_t starts_ = 0, solves_ = 0;

@@ -29,9 +29,9 @@ bool is_far(const Optimum& point) {
 }
 
 // With columns of unit length, and a ridge that keeps a solver's noise out of directions that the
-// data do not determine. Restraints leave no such direction.
-void find_step(Optimum& point, const Eigen::VectorXd& gradient, bool restrained) {
-  const double ridge = restrained ? 1e-13 : 1e-11;
+// data do not determine. Joint priors leave no such direction.
+void find_step(Optimum& point, const Eigen::VectorXd& gradient, bool has_joint_priors) {
+  const double ridge = has_joint_priors ? 1e-13 : 1e-11;
   std::vector<Index> moving;
   for (Index i = 0; i < gradient.size(); ++i) {
     if (!point.held[i] && point.at.jacobian.col(i).squaredNorm() > 1e-280) moving.push_back(i);
@@ -102,12 +102,13 @@ LocalFit::LocalFit(Solver& solver, const FitProblem& problem) : problem_(problem
                                                 run.measurements, run.plan, &likelihood_));
     blocks_.push_back({misfits_.back()->cost_function(), run.variables});
   }
-  for (const FitProblem::Pull& pull : problem.pulls) {
-    using Cost = ceres::AutoDiffCostFunction<FitProblem::Pull, 1, 1>;
-    blocks_.push_back({std::make_unique<Cost>(new FitProblem::Pull(pull)), {pull.variable}});
+  for (const FitProblem::SinglePrior& prior : problem.single_priors) {
+    using Cost = ceres::AutoDiffCostFunction<FitProblem::SinglePrior, 1, 1>;
+    blocks_.push_back(
+        {std::make_unique<Cost>(new FitProblem::SinglePrior(prior)), {prior.variable}});
   }
-  for (const Restraint& x : problem.restraints)
-    blocks_.push_back({std::make_unique<RestraintCost>(x), x.variables});
+  for (const JointPrior& x : problem.joint_priors)
+    blocks_.push_back({std::make_unique<JointPriorCost>(x), x.variables});
 }
 
 std::size_t LocalFit::solves() const {
@@ -141,7 +142,7 @@ bool LocalFit::examine(Optimum& point) {
     point.held[i] = point.held[i] || (point.z[i] <= problem_.lower[i] && gradient[i] >= 0) ||
                     (point.z[i] >= problem_.upper[i] && gradient[i] <= 0);
   }
-  find_step(point, gradient, !problem_.restraints.empty());
+  find_step(point, gradient, !problem_.joint_priors.empty());
   score(point, problem_);
   return true;
 }
@@ -186,13 +187,13 @@ std::size_t LocalFit::take_steps(Optimum& point, const Effort& effort, std::size
   // A step that looks modest in a logarithm can leap onto a plateau, so those go by stages.
   constexpr double stage = 2.5;
   for (Index i = 0; i < point.z.size(); ++i) {
-    if (!problem_.variables[i].unknown.log_scale) continue;
+    if (!problem_.variables[i].transform.log_scale) continue;
     how.lower[i] = std::max(how.lower[i], point.z[i] - stage);
     how.upper[i] = std::min(how.upper[i], point.z[i] + stage);
   }
   // Far from the optimum, the first step is held to a few times the variables' sizes.
   constexpr std::size_t most_cautious_steps = 25;
-  if (is_far(point) && problem_.restraints.empty() &&
+  if (is_far(point) && problem_.joint_priors.empty() &&
       effort.iterations - iterations < most_cautious_steps) {
     how.even_damping = 0.2 * (point.at.jacobian.transpose() * point.at.residuals).norm() /
                        std::max(1.0, point.z.lpNorm<Eigen::Infinity>());

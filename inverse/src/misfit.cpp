@@ -29,7 +29,7 @@ struct Misfit::Functor {
     std::vector<std::pair<std::size_t, T>> changes;  // Of the columns that this pass varies.
     for (std::size_t k = 0; k < values.size(); ++k) {
       const auto [block, at] = places[plan.variables[k]];
-      const T quantity = plan.unknowns[k](z[block][at]);
+      const T quantity = plan.transforms[k](z[block][at]);
       values[k] = value_of(quantity);
       if constexpr (std::is_same_v<T, Jet>) {
         if (!quantity.v.isZero(0)) changes.emplace_back(k, quantity - values[k]);
@@ -64,12 +64,12 @@ struct Misfit::Functor {
   }
 };
 
-void Misfit::Plan::add(const FreeParameter& quantity, const Unknown& unknown) {
+void Misfit::Plan::add(const FreeParameter& quantity, const Transform& transform) {
   const std::size_t next = variables.size();
   const auto column = static_cast<std::ptrdiff_t>(quantity.is_state ? wanted.states.size() : next);
   (quantity.is_state ? wanted.states : wanted.parameters).push_back(quantity.index);
   variables.insert(variables.begin() + column, next);
-  unknowns.insert(unknowns.begin() + column, unknown);
+  transforms.insert(transforms.begin() + column, transform);
 }
 
 void Misfit::Plan::assign(std::span<const double> values, Case& problem, std::size_t states) const {

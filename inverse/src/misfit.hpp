@@ -12,11 +12,8 @@
 
 namespace odegraft {
 
-/// 95% of a normal distribution lies within this many standard deviations.
-inline constexpr double normal_95 = 1.959963984540054;
-
 /// How one of the optimiser's variables z gives a quantity in the case: scale z, or exp(z).
-struct Unknown {
+struct Transform {
   double scale = 1;
   bool log_scale = false;
 
@@ -64,13 +61,13 @@ class Misfit {
   /// The variables are numbered through their blocks.
   struct Plan {
     Sensitivities wanted;
-    /// Column k of `wanted` is the quantity that variable `variables[k]` sets, by `unknowns[k]`.
+    /// Column k of `wanted` is the quantity that variable `variables[k]` sets, by `transforms[k]`.
     std::vector<std::size_t> variables;
-    std::vector<Unknown> unknowns;
+    std::vector<Transform> transforms;
     std::vector<int> block_sizes;
 
     /// The next variable sets this parameter or initial state.
-    void add(const FreeParameter& quantity, const Unknown& unknown);
+    void add(const FreeParameter& quantity, const Transform& transform);
     /// Column k's quantity takes values[k].
     void assign(std::span<const double> values, Case& problem, std::size_t states) const;
   };

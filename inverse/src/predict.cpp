@@ -1,9 +1,9 @@
-#include <odegraft/core/text.hpp>
+#include <odegraft/core/measurement.hpp>
 #include <odegraft/inverse/predict.hpp>
 
 #include <fmt/format.h>
 
-#include "doubt.hpp"
+#include "calibration_errors.hpp"
 
 namespace odegraft {
 namespace {
@@ -18,8 +18,8 @@ double sigma_of(const Calibration& calibration, const std::string& observable) {
 
 Prediction predict(Solver& solver, const Experiment& experiment, const Calibration& calibration,
                    std::span<const Noise> noise, Band band) {
-  const Doubt doubt(calibration, experiment, solver.system());
-  Prediction result{solver.solve(experiment.conditions, experiment.times, doubt.wanted)};
+  const CalibrationErrors fit_errors(calibration, experiment, solver.system());
+  Prediction result{solver.solve(experiment.conditions, experiment.times, fit_errors.wanted)};
   const Trajectory& path = result.path;
   const std::vector<std::string> names = solver.system().observables();
   result.lower.resize(path.rows * names.size());
@@ -35,7 +35,7 @@ Prediction predict(Solver& solver, const Experiment& experiment, const Calibrati
     for (Eigen::Index row = 0; row < gradients.rows(); ++row) {
       gradients.row(row) = Eigen::RowVectorXd::Map(path.sensitivities(row, i), gradients.cols());
     }
-    const Eigen::ArrayXd deviations = doubt.deviations(gradients);
+    const Eigen::ArrayXd deviations = fit_errors.deviations(gradients);
     for (std::size_t row = 0; row < path.rows; ++row) {
       const double value = path.value(row, i);
       const double own = deviations[static_cast<Eigen::Index>(row)];

@@ -47,7 +47,7 @@ class Walk {
   void run(const Eigen::VectorXd& guess) {
     constexpr int most_points = 40;
     constexpr double tolerance = 0.02;
-    const bool logarithm = problem_.variables[i_].unknown.log_scale;
+    const bool logarithm = problem_.variables[i_].transform.log_scale;
     const double size =
         logarithm ? 1 : std::max(std::abs(optimum_.z[i_]), 1e-3 * first_distance(guess));
     const double room = std::min(
@@ -120,7 +120,7 @@ class Walk {
     z = z.cwiseMax(problem_.lower).cwiseMin(problem_.upper);
     Eigen::VectorXd ahead = z;
     for (Index j = 0; j < z.size(); ++j) {
-      const double longest = problem_.variables[j].unknown.log_scale ? 3 : infinity;
+      const double longest = problem_.variables[j].transform.log_scale ? 3 : infinity;
       if (!effort_.fixed[j])
         ahead[j] += std::clamp(slope_[j] * (distance - inner_.distance), -longest, longest);
     }
@@ -186,7 +186,7 @@ void record(const End& end, const FitProblem& problem, const Optimum& optimum,
 
 std::optional<Eigen::VectorXd> profile_all(const Solver& solver, const FitProblem& problem,
                                            const Optimum& optimum, const Uncertainty& uncertainty,
-                                           const FitOptions& options, Patience& patience,
+                                           const FitOptions& options, ProgressCheck& progress,
                                            FitSummary& summary) {
   constexpr Index most_coupled = 100;
   if (problem.size() > most_coupled && problem.has_shared()) {
@@ -213,7 +213,7 @@ std::optional<Eigen::VectorXd> profile_all(const Solver& solver, const FitProble
   const std::size_t budget = solves_worth * (team[0].solver_steps() + 50);
   const std::size_t round = 64 * options.processes->size();
   for (std::size_t done = 0; done < ends.size(); done += round) {
-    if (!patience.goes_on("profiles", static_cast<double>(done) / static_cast<double>(ends.size())))
+    if (!progress.goes_on("profiles", static_cast<double>(done) / static_cast<double>(ends.size())))
       return std::nullopt;
     const std::span<End> some = std::span(ends).subspan(done, std::min(round, ends.size() - done));
     const auto walk = [&](std::size_t first, std::size_t count) {

@@ -12,7 +12,7 @@ namespace odegraft {
 /// If it comes upon a better point than the optimum, it returns that.
 std::optional<Eigen::VectorXd> profile_all(const Solver& solver, const FitProblem& problem,
                                            const Optimum& optimum, const Uncertainty& uncertainty,
-                                           const FitOptions& options, Patience& patience,
+                                           const FitOptions& options, ProgressCheck& progress,
                                            FitSummary& summary);
 
 }  // namespace odegraft

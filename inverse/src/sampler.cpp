@@ -60,7 +60,7 @@ MatrixXd first_shape(const FitProblem& problem, const Optimum& optimum,
       optimum.at.jacobian.transpose() * optimum.at.residuals / uncertainty.variance();
   for (Index i = 0; i < problem.size(); ++i) {
     const double width =
-        problem.variables[i].unknown.log_scale ? 1 : std::max(std::abs(optimum.z[i]), 1.0);
+        problem.variables[i].transform.log_scale ? 1 : std::max(std::abs(optimum.z[i]), 1.0);
     precision(i, i) *= 1 + 1e-12;
     precision(i, i) += std::pow(std::min(width, (problem.upper[i] - problem.lower[i]) / 4), -2) +
                        gradient[i] * gradient[i];
@@ -88,12 +88,12 @@ class Sampler {
   }
 
   // In windows of doubling length, each of which gives the next its shape.
-  void warm_up(Patience& patience) {
+  void warm_up(ProgressCheck& progress) {
     constexpr double best_acceptance = 0.28;
     const Index size = shape_.rows();
     Density& density = rough_.empty() ? exact_ : rough_[0];
     walkers_.heights = density(walkers_.points);
-    for (Index length = 10 + size; length <= 4 * (10 + size) && patience.goes_on("sampling", 0);
+    for (Index length = 10 + size; length <= 4 * (10 + size) && progress.goes_on("sampling", 0);
          length *= 2) {
       MatrixXd seen(size, length * chains);
       for (Index i = 0; i < length; ++i) {
@@ -218,8 +218,8 @@ void check_sampling(const FitProblem& problem, std::size_t samples) {
 }
 
 void sample_posterior(Solver& classical, const FitProblem& problem, const Optimum& optimum,
-                      const Uncertainty& uncertainty, const FitOptions& options, Patience& patience,
-                      FitSummary& summary) {
+                      const Uncertainty& uncertainty, const FitOptions& options,
+                      ProgressCheck& progress, FitSummary& summary) {
   constexpr Index most_numbers = 20'000'000;
   constexpr Index least_steps = 24;
   if (!uncertainty.has_intervals() ||
@@ -237,13 +237,13 @@ void sample_posterior(Solver& classical, const FitProblem& problem, const Optimu
       most_numbers / (size * chains),
       30 * (size + 3) * std::max<Index>(static_cast<Index>(options.samples), 1500) / chains);
   Sampler sampler(classical, problem, optimum, uncertainty, options);
-  sampler.warm_up(patience);
+  sampler.warm_up(progress);
 
   Posterior& posterior = summary.posterior.emplace(Posterior{.chains = chains});
   double done = 0;
   for (Index steps = 0, goal = least_steps;
-       done < 1 && steps < most_steps && (steps == 0 || !patience.ended());) {
-    for (; steps < goal && (steps < least_steps || patience.goes_on("sampling", done)); ++steps) {
+       done < 1 && steps < most_steps && (steps == 0 || !progress.ended());) {
+    for (; steps < goal && (steps < least_steps || progress.goes_on("sampling", done)); ++steps) {
       const MatrixXd& points = sampler.advance();
       for (Index j = 0; j < points.size(); ++j)
         posterior.draws.push_back(problem.value(j % size, points(j)));

@@ -14,7 +14,7 @@ void check_sampling(const FitProblem& problem, std::size_t samples);
 /// solver then accepts or rejects it (delayed acceptance). The posterior stays exactly the
 /// classical one.
 void sample_posterior(Solver& classical, const FitProblem& problem, const Optimum& optimum,
-                      const Uncertainty& uncertainty, const FitOptions& options, Patience& patience,
-                      FitSummary& summary);
+                      const Uncertainty& uncertainty, const FitOptions& options,
+                      ProgressCheck& progress, FitSummary& summary);
 
 }  // namespace odegraft

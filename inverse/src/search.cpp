@@ -33,14 +33,14 @@ class Search {
     }
   }
 
-  SearchResult run(const Eigen::VectorXd& first, Patience& patience) {
+  SearchResult run(const Eigen::VectorXd& first, ProgressCheck& progress) {
     const std::size_t limit = shared_.empty() ? 1 : options_.starts.value_or(most_starts);
     const std::size_t round = std::max(starts_per_round, options_.starts.value_or(0) / 8);
     begin(first, limit > 1);
     std::size_t& starts = result_.starts;
     for (starts = 1;
          starts < limit && (options_.starts || !confirmed()) &&
-         patience.goes_on("search", static_cast<double>(starts) / static_cast<double>(limit));) {
+         progress.goes_on("search", static_cast<double>(starts) / static_cast<double>(limit));) {
       std::vector<Candidate> found(std::min(round - starts % round, limit - starts));
       descend_from(starts, found);
       for (Candidate& x : found) record(std::move(x));
@@ -76,8 +76,8 @@ class Search {
       parallel_for(points, team_.size(), [&](std::size_t k, std::size_t thread) {
         const double move = widest * (2 * static_cast<double>(k) / points - 1);
         double& z = tried[k].z[i];
-        z = problem_.variables[i].unknown.log_scale ? centre_[i] + move
-                                                    : centre_[i] * std::exp(move);
+        z = problem_.variables[i].transform.log_scale ? centre_[i] + move
+                                                      : centre_[i] * std::exp(move);
         if (z < problem_.lower[i] || z > problem_.upper[i]) return;
         const Optimum point = team_[thread].descend(tried[k].z, look);
         if (point.solved())
@@ -121,8 +121,8 @@ class Search {
         for (int decades = -most_decades; decades <= most_decades; ++decades) {
           Eigen::VectorXd tried = z;
           const double factor = std::pow(10, decades);
-          tried[i] = problem_.variables[i].unknown.log_scale ? z[i] + std::log(factor)
-                                                             : (z[i] != 0 ? z[i] : 1) * factor;
+          tried[i] = problem_.variables[i].transform.log_scale ? z[i] + std::log(factor)
+                                                               : (z[i] != 0 ? z[i] : 1) * factor;
           if (tried[i] < problem_.lower[i] || tried[i] > problem_.upper[i]) continue;
           const double found = team_[0].evaluate(tried).deviance;
           if (found < best.deviance - margin_of(problem_)) best = {tried, found};
@@ -172,7 +172,7 @@ class Search {
       const double move = reach * random.normal();
       if (anywhere && std::isfinite(high - low)) {
         z[i] = random.uniform(low, high);
-      } else if (problem_.variables[i].unknown.log_scale || z[i] == 0) {
+      } else if (problem_.variables[i].transform.log_scale || z[i] == 0) {
         z[i] += z[i] == low ? std::abs(move) : move;
       } else if (anywhere && low < 0 && high > 0) {
         z[i] *= 1 + move;
@@ -194,7 +194,7 @@ class Search {
     Eigen::VectorXd z = result_.best.z;
     for (const auto& [to, from] :
          {std::pair(shared_[pair], shared_[pair + gap]), {shared_[pair + gap], shared_[pair]}}) {
-      z[to] = problem_.variables[to].unknown.variable(problem_.value(from, result_.best.z[from]));
+      z[to] = problem_.variables[to].transform.variable(problem_.value(from, result_.best.z[from]));
       if (!(std::isfinite(z[to]) && z[to] >= problem_.lower[to] && z[to] <= problem_.upper[to]))
         return std::nullopt;
     }
@@ -248,7 +248,7 @@ SearchResult search_alone(const Solver& solver, const FitProblem& problem, std::
   const auto noise = std::span(problem.noise).first(solver.system().observables().size());
   const FitProblem part(solver.system(), {&experiment, 1}, free, noise, problem.robust);
   const FitOptions local{options.starts, mix(options.seed, run), options.max_iterations};
-  Patience endless(local);
+  ProgressCheck endless(local);
   SearchResult result = Search(solver, part, local).run(z(own), endless);
 
   std::erase_if(result.others, [&](const Candidate& x) {
@@ -294,16 +294,16 @@ SearchResult search_each(const Solver& solver, const FitProblem& problem, const 
 }  // namespace
 
 SearchResult search(const Solver& solver, const FitProblem& problem, const FitOptions& options,
-                    Patience& patience) {
+                    ProgressCheck& progress) {
   constexpr int most_alternations = 4;
   const bool has_own =
       std::ranges::any_of(problem.variables, [](const auto& x) { return x.run.has_value(); });
-  SearchResult result = Search(solver, problem, options).run(problem.start, patience);
+  SearchResult result = Search(solver, problem, options).run(problem.start, progress);
   for (int i = 0;
-       has_own && options.starts != 1 && i < most_alternations && patience.goes_on("search", 1);
+       has_own && options.starts != 1 && i < most_alternations && progress.goes_on("search", 1);
        ++i) {
     const SearchResult each = search_each(solver, problem, result.best.z, options);
-    SearchResult next = Search(solver, problem, options).run(each.best.z, patience);
+    SearchResult next = Search(solver, problem, options).run(each.best.z, progress);
     result.starts = next.starts += result.starts + each.starts;
     result.solves = next.solves += result.solves + each.solves;
     const double gain = result.best.deviance - next.best.deviance;

@@ -24,9 +24,9 @@ struct SearchResult {
 };
 
 /// Asks FitOptions::progress, on behalf of all processes, and remembers a refusal.
-class Patience {
+class ProgressCheck {
  public:
-  explicit Patience(const FitOptions& options) : options_(options) {}
+  explicit ProgressCheck(const FitOptions& options) : options_(options) {}
 
   bool goes_on(std::string_view stage, double fraction) {
     ended_ =
@@ -47,6 +47,6 @@ inline Solver& fastest(Solver& solver, const FitOptions& options) {
 
 /// Local fits from many starts, on the solver's threads and the options' processes.
 SearchResult search(const Solver& solver, const FitProblem& problem, const FitOptions& options,
-                    Patience& patience);
+                    ProgressCheck& progress);
 
 }  // namespace odegraft

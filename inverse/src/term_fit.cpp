@@ -14,7 +14,7 @@ using Eigen::MatrixXd;
 using Eigen::VectorXd;
 
 constexpr Index prior_points = 100;
-// Restraints keep a last layer's steps short, and more damping would stall its weak directions.
+// Joint priors keep a last layer's steps short, and more damping would stall its weak directions.
 constexpr double linear_damping = 1e-5;
 constexpr double finer_share = 0.1;  // Each set of steeper units is expected to matter this much.
 
@@ -56,7 +56,7 @@ double size_of_prior(const LearnedTerm& term, std::span<const double> parameters
   return std::sqrt(squares / prior_points);
 }
 
-Restraint independent(std::vector<Index> variables) {
+JointPrior independent(std::vector<Index> variables) {
   const Index count = std::ssize(variables);
   return {std::move(variables), MatrixXd::Identity(count, count), VectorXd::Zero(count)};
 }
@@ -88,18 +88,18 @@ TermFit::TermFit(FitProblem problem, const VectorXd& start) : problem_(std::move
                            .least_scale = size > 0 ? least_noise * size : 1e-100,
                            .is_noise = true});
   }
-  for (std::size_t k = 0; k < problem_.system->signature().terms.size(); ++k) restrain_term(k);
+  for (std::size_t k = 0; k < problem_.system->signature().terms.size(); ++k) add_priors_of_term(k);
   components_.push_back({.is_fixed = true});
   problem_.start.head(start.size()) = start;
 }
 
-void TermFit::restrain(const Role& role, Restraint restraint, const VarianceComponent& component) {
+void TermFit::add_prior(const Role& role, JointPrior prior, const VarianceComponent& component) {
   roles_.push_back(role);
-  problem_.restraints.push_back(std::move(restraint));
+  problem_.joint_priors.push_back(std::move(prior));
   components_.push_back(component);
 }
 
-void TermFit::restrain_term(std::size_t k) {
+void TermFit::add_priors_of_term(std::size_t k) {
   const LearnedTerm& term = problem_.system->signature().terms[k];
   const std::size_t hidden_count = term.network().hidden_weights();
   std::vector<Index> hidden;
@@ -115,29 +115,29 @@ void TermFit::restrain_term(std::size_t k) {
   const std::size_t count = term.width / LearnedTerm::scales;
   for (std::size_t s = 0; s < LearnedTerm::scales; ++s) {
     const auto units = std::span(last).subspan(s * count, count);
-    restrain(
+    add_prior(
         {Role::last_layer, k, s}, independent({units.begin(), units.end()}),
         {.is_fixed = term.weight.has_value(), .least_scale = finer_share, .is_relative = s > 0});
   }
-  restrain({Role::offset, k}, independent({last.back()}), {.is_fixed = true});
+  add_prior({Role::offset, k}, independent({last.back()}), {.is_fixed = true});
   if (term.weight) {
-    Restraint departure = independent(last);
+    JointPrior departure = independent(last);
     departure.root = std::sqrt(*term.weight) *
                      features_of(term, problem_.runs[0].experiment->conditions.parameters);
-    restrain({Role::users_weight, k}, std::move(departure), {.is_fixed = true});
+    add_prior({Role::users_weight, k}, std::move(departure), {.is_fixed = true});
   }
   if (hidden.empty()) return;
   problem_.first_damping = 100 * linear_damping;
   // A unit may change by about as much as its own slope.
-  Restraint shape = independent(hidden);
+  JointPrior shape = independent(hidden);
   shape.centre = problem_.start(hidden);
   const auto stride = std::ssize(term.arguments) + 1;
   const std::vector<double> first = term.first_weights();
   for (Index i = 0; i < shape.root.rows(); ++i) {
-    shape.root(i, i) = problem_.variables[hidden[i]].unknown.scale /
+    shape.root(i, i) = problem_.variables[hidden[i]].transform.scale /
                        VectorXd::Map(&first[i / stride * stride], stride - 1).norm();
   }
-  restrain({Role::hidden_layer, k}, std::move(shape), {.least_scale = 1});
+  add_prior({Role::hidden_layer, k}, std::move(shape), {.least_scale = 1});
 }
 
 // A term is expected to stay within a tenth of its prior. Without one, and to begin with in any
@@ -154,7 +154,7 @@ void TermFit::guess_scales() {
       x.scale = finer_share * component_of(r - 1).scale;
       continue;
     }
-    const std::vector<Index>& variables = problem_.restraints[r].variables;
+    const std::vector<Index>& variables = problem_.joint_priors[r].variables;
     double needed = optimum_.at.residuals.head(count).norm() /
                     optimum_.at.jacobian(Eigen::seqN(0, count), variables).norm();
     if (!(needed > 0 && std::isfinite(needed))) needed = 0;
@@ -194,14 +194,14 @@ void TermFit::apply_scales() {
   for (std::size_t r = 0; r < roles_.size(); ++r) {
     double& scale = component_of(r).scale;
     if (roles_[r].kind == Role::last_layer)
-      squares += scale * scale * static_cast<double>(problem_.restraints[r].variables.size());
+      squares += scale * scale * static_cast<double>(problem_.joint_priors[r].variables.size());
     if (roles_[r].kind == Role::offset) scale = std::sqrt(std::exchange(squares, 0));
     if (roles_[r].kind == Role::users_weight) scale = components_[0].scale;
-    problem_.restraints[r].scale = scale;
+    problem_.joint_priors[r].scale = scale;
   }
 }
 
-// The residuals are the measurements', the pulls' and then the restraints'.
+// The residuals are the measurements', the single priors' and then the joint priors'.
 void TermFit::observe() {
   MatrixXd jacobian = optimum_.at.jacobian;
   for (Index i = 0; i < jacobian.cols(); ++i) jacobian.col(i) *= optimum_.held[i] ? 0 : 1;
@@ -211,10 +211,10 @@ void TermFit::observe() {
   for (std::size_t g = 0; g < problem_.groups.size(); ++g)
     take(components_[g], problem_.groups[g].rows);
   Index row = problem_.measurement_count();
-  take(components_.back(), Eigen::seqN(row, problem_.pulls.size()));
-  row += std::ssize(problem_.pulls);
-  for (std::size_t r = 0; r < roles_.size(); row += problem_.restraints[r++].root.rows())
-    take(component_of(r), Eigen::seqN(row, problem_.restraints[r].root.rows()));
+  take(components_.back(), Eigen::seqN(row, problem_.single_priors.size()));
+  row += std::ssize(problem_.single_priors);
+  for (std::size_t r = 0; r < roles_.size(); row += problem_.joint_priors[r++].root.rows())
+    take(component_of(r), Eigen::seqN(row, problem_.joint_priors[r].root.rows()));
 }
 
 void TermFit::settle(Solver& solver, int rounds, const std::function<bool()>& goes_on) {
@@ -252,7 +252,7 @@ void TermFit::settle(Solver& solver, int rounds, const std::function<bool()>& go
 void TermFit::freeze_hidden_layers() {
   for (std::size_t r = 0; r < roles_.size(); ++r) {
     if (roles_[r].kind != Role::hidden_layer) continue;
-    std::ranges::copy(problem_.restraints[r].variables, std::back_inserter(problem_.frozen));
+    std::ranges::copy(problem_.joint_priors[r].variables, std::back_inserter(problem_.frozen));
     component_of(r).is_fixed = true;
   }
   problem_.first_damping = linear_damping;

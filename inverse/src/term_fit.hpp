@@ -50,18 +50,19 @@ class TermFit {
     std::size_t steepness;  // Which of a last layer's sets of units.
   };
 
-  void restrain(const Role& role, Restraint restraint, const VarianceComponent& component);
-  void restrain_term(std::size_t k);
+  void add_prior(const Role& role, JointPrior prior, const VarianceComponent& component);
+  void add_priors_of_term(std::size_t k);
   void guess_scales();
   void apply_scales();
   void observe();
-  VarianceComponent& component_of(std::size_t restraint) {
-    return components_[problem_.groups.size() + restraint];
+  VarianceComponent& component_of(std::size_t prior) {
+    return components_[problem_.groups.size() + prior];
   }
 
   FitProblem problem_;
-  std::vector<Role> roles_;                    // Of the restraints.
-  std::vector<VarianceComponent> components_;  // The groups, the restraints, and then all pulls.
+  std::vector<Role> roles_;  // Of the joint priors.
+  std::vector<VarianceComponent>
+      components_;  // The groups, the joint priors, and then all single priors.
   bool has_scales_ = false;
   Optimum optimum_;
   double deviance_ = infinity;

@@ -7,8 +7,8 @@
 #include <Eigen/Eigenvalues>
 #include <boost/math/distributions/chi_squared.hpp>
 
+#include "calibration_errors.hpp"
 #include "correlation.hpp"
-#include "doubt.hpp"
 #include "uneven_noise.hpp"
 
 namespace odegraft {
@@ -61,7 +61,8 @@ Uncertainty::Uncertainty(const Optimum& point, const FitProblem& problem)
   split_directions();
   const auto count = static_cast<double>(problem.measurement_count());
   const double spent = problem.settled ? problem.used_freedom : static_cast<double>(root_.cols());
-  freedom_ = count + (problem.settled ? 0 : static_cast<double>(problem.pulls.size())) - spent;
+  freedom_ =
+      count + (problem.settled ? 0 : static_cast<double>(problem.single_priors.size())) - spent;
   if (!problem.reweighs) variance_ = freedom_ > 0 ? point.squares / freedom_ : 0;
   // Few residuals say less about the noise than a stated sigma does.
   const bool stated = std::ranges::all_of(problem.groups, &FitProblem::Group::stated);
@@ -198,8 +199,8 @@ Eigen::VectorXd Uncertainty::move_to_end(Index i) const {
 
 Eigen::VectorXd Uncertainty::slopes() const {
   return Eigen::VectorXd::NullaryExpr(problem_.size(), [&](Index i) {
-    const Unknown& unknown = problem_.variables[i].unknown;
-    return unknown.log_scale ? unknown(point_.z[i]) : unknown.scale;
+    const Transform& transform = problem_.variables[i].transform;
+    return transform.log_scale ? transform(point_.z[i]) : transform.scale;
   });
 }
 
@@ -236,7 +237,7 @@ FitSummary Uncertainty::summary() const {
   const double variance =
       problem_.robust
           ? 1.2
-          : (problem_.pulls.empty() && !problem_.settled ? point_.squares / freedom_ : 1);
+          : (problem_.single_priors.empty() && !problem_.settled ? point_.squares / freedom_ : 1);
   const Eigen::VectorXd slope = slopes();
   const auto has_error = [&](Index i) { return determined_[i] && freedom_ > 0; };
   for (Index i = 0; i < problem_.size(); ++i) {
@@ -293,10 +294,10 @@ void Uncertainty::warn_of_estimates(FitSummary& summary) const {
     warnings.push_back(
         fmt::format("The robust loss discounts {} of the {} measurements.", outliers, count));
   }
-  for (const FitProblem::Pull& pull : problem_.pulls) {
-    if (std::abs(pull.residual(point_.z[pull.variable])) < 3) continue;
+  for (const FitProblem::SinglePrior& prior : problem_.single_priors) {
+    if (std::abs(prior.residual(point_.z[prior.variable])) < 3) continue;
     warnings.push_back(fmt::format("The data pull {} over three deviations from its prior.",
-                                   summary.parameters[pull.variable].label()));
+                                   summary.parameters[prior.variable].label()));
   }
   if (freedom_ <= 0) {
     warnings.emplace_back(

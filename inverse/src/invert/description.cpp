@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "misfit.hpp"
+#include "calibration_errors.hpp"
 
 namespace odegraft {
 namespace {

@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 #include <Eigen/Eigenvalues>
 
-#include "doubt.hpp"
+#include "calibration_errors.hpp"
 
 namespace odegraft {
 namespace {
@@ -36,12 +36,15 @@ Statics::Statics(const System& system, const Experiment& experiment, const Inver
     : quantities(options.free), free(std::ssize(options.free)) {
   constexpr double vague = 10;  // A free parameter's prior, in units of its size.
 
-  const Doubt doubt(options.calibration.value_or(Calibration{}), experiment, system);
+  const CalibrationErrors fit_errors(options.calibration.value_or(Calibration{}), experiment,
+                                     system);
   std::vector<Index> kept;
-  for (std::size_t k = 0; k < doubt.wanted.states.size() + doubt.wanted.parameters.size(); ++k) {
-    const bool is_state = k < doubt.wanted.states.size();
+  for (std::size_t k = 0; k < fit_errors.wanted.states.size() + fit_errors.wanted.parameters.size();
+       ++k) {
+    const bool is_state = k < fit_errors.wanted.states.size();
     const std::size_t index =
-        is_state ? doubt.wanted.states[k] : doubt.wanted.parameters[k - doubt.wanted.states.size()];
+        is_state ? fit_errors.wanted.states[k]
+                 : fit_errors.wanted.parameters[k - fit_errors.wanted.states.size()];
     if (std::ranges::any_of(options.free, [&](const auto& x) {
           return x.is_state == is_state && x.index == index;
         }))
@@ -54,7 +57,7 @@ Statics::Statics(const System& system, const Experiment& experiment, const Inver
   });
   const MatrixXd errors =
       kept.empty() ? MatrixXd()
-                   : compressed(doubt.errors(kept, Eigen::all), base.tail(std::ssize(kept)));
+                   : compressed(fit_errors.errors(kept, Eigen::all), base.tail(std::ssize(kept)));
   moves.setZero(base.size(), free + errors.cols());
   moves.bottomRightCorner(errors.rows(), errors.cols()) = errors;
   centres.setZero(size());

@@ -1,4 +1,4 @@
-#include "doubt.hpp"
+#include "calibration_errors.hpp"
 
 #include <boost/math/distributions/students_t.hpp>
 
@@ -13,7 +13,8 @@ double widening(double freedom) {
                      : 1;
 }
 
-Doubt::Doubt(const Calibration& calibration, const Experiment& experiment, const System& system) {
+CalibrationErrors::CalibrationErrors(const Calibration& calibration, const Experiment& experiment,
+                                     const System& system) {
   // Where each quantity is listed: once if it is shared, else for each experiment. States come
   // first.
   std::map<std::pair<bool, std::size_t>, std::vector<std::size_t>> listings;
@@ -47,7 +48,7 @@ Doubt::Doubt(const Calibration& calibration, const Experiment& experiment, const
   }
 }
 
-Eigen::ArrayXd Doubt::deviations(const Eigen::MatrixXd& gradients) const {
+Eigen::ArrayXd CalibrationErrors::deviations(const Eigen::MatrixXd& gradients) const {
   constexpr double cancellation =
       1e-4;  // Of its terms, which an invisible move achieves and others do not.
   Eigen::ArrayXd result = (gradients * errors).rowwise().norm();

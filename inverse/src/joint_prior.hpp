@@ -8,23 +8,23 @@
 namespace odegraft {
 
 /// A joint normal prior on some variables: its residuals are root (z - centre) / scale.
-struct Restraint {
+struct JointPrior {
   std::vector<Eigen::Index> variables;
   Eigen::MatrixXd root;
   Eigen::VectorXd centre;
   double scale = 1;
 };
 
-/// For Ceres, with a block for each variable. It follows changes in the restraint's scale.
-class RestraintCost final : public ceres::CostFunction {
+/// For Ceres, with a block for each variable. It follows changes in the prior's scale.
+class JointPriorCost final : public ceres::CostFunction {
  public:
-  explicit RestraintCost(const Restraint& restraint) : restraint_(restraint) {
-    set_num_residuals(static_cast<int>(restraint.root.rows()));
-    mutable_parameter_block_sizes()->assign(restraint.variables.size(), 1);
+  explicit JointPriorCost(const JointPrior& prior) : prior_(prior) {
+    set_num_residuals(static_cast<int>(prior.root.rows()));
+    mutable_parameter_block_sizes()->assign(prior.variables.size(), 1);
   }
 
   bool Evaluate(double const* const* z, double* residuals, double** jacobians) const override {
-    const auto& [variables, root, centre, scale] = restraint_;
+    const auto& [variables, root, centre, scale] = prior_;
     auto result = Eigen::VectorXd::Map(residuals, root.rows()).setZero();
     for (Eigen::Index i = 0; i < root.cols(); ++i) {
       result += root.col(i) * ((*z[i] - centre[i]) / scale);
@@ -35,7 +35,7 @@ class RestraintCost final : public ceres::CostFunction {
   }
 
  private:
-  const Restraint& restraint_;
+  const JointPrior& prior_;
 };
 
 }  // namespace odegraft
