@@ -27,7 +27,9 @@ CalibrationErrors::CalibrationErrors(const Calibration& calibration, const Exper
   undetermined.setZero(count, std::ssize(calibration.undetermined));
   Index row = 0;
   for (const auto& [key, places] : listings) {
-    (key.first ? wanted.parameters : wanted.states).push_back(key.second);
+    const auto [is_parameter, index] = key;
+    (is_parameter ? wanted.parameters : wanted.states).push_back(index);
+    quantities.push_back({.index = index, .is_state = !is_parameter});
     const auto own = std::ranges::find_if(places, [&](std::size_t k) {
       return calibration.quantities[k].experiment.empty() ||
              calibration.quantities[k].experiment == experiment.name;
@@ -49,8 +51,8 @@ CalibrationErrors::CalibrationErrors(const Calibration& calibration, const Exper
 }
 
 Eigen::ArrayXd CalibrationErrors::deviations(const Eigen::MatrixXd& gradients) const {
-  constexpr double cancellation =
-      1e-4;  // Of its terms, which an invisible move achieves and others do not.
+  // A move does not show in a value if its terms there cancel to this share of their size.
+  constexpr double cancellation = 1e-4;
   Eigen::ArrayXd result = (gradients * errors).rowwise().norm();
   for (const auto& move : undetermined.colwise()) {
     const double size = (gradients.cwiseAbs() * move.cwiseAbs())

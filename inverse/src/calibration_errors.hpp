@@ -24,6 +24,7 @@ struct CalibrationErrors {
   [[nodiscard]] Eigen::ArrayXd deviations(const Eigen::MatrixXd& gradients) const;
 
   Sensitivities wanted;
+  std::vector<FreeParameter> quantities;  ///< The columns of `wanted`.
   /// Calibration's two kinds of move as columns, with a row for each column of `wanted`.
   Eigen::MatrixXd errors, undetermined;
 };

@@ -17,7 +17,8 @@ constexpr double polish_tolerance = 1e-9;
 
 // The same problem within the ranges that a surrogate was trained on.
 FitProblem within(FitProblem problem, const std::optional<Domain>& domain) {
-  for (Index i = 0; domain && i < problem.size(); ++i) {
+  if (!domain) return problem;
+  for (Index i = 0; i < problem.size(); ++i) {
     const auto& [free, transform, run] = problem.variables[i];
     const auto& ranges = free.is_state ? domain->states : domain->parameters;
     if (ranges.empty() || !ranges[free.index]) continue;

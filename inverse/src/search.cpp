@@ -304,10 +304,12 @@ SearchResult search(const Solver& solver, const FitProblem& problem, const FitOp
        ++i) {
     const SearchResult each = search_each(solver, problem, result.best.z, options);
     SearchResult next = Search(solver, problem, options).run(each.best.z, progress);
-    result.starts = next.starts += result.starts + each.starts;
-    result.solves = next.solves += result.solves + each.solves;
+    const std::size_t starts = result.starts + each.starts + next.starts;
+    const std::size_t solves = result.solves + each.solves + next.solves;
     const double gain = result.best.deviance - next.best.deviance;
     if (gain >= -margin_of(problem)) result = std::move(next);
+    result.starts = starts;
+    result.solves = solves;
     for (const Candidate& twin : each.others)
       result.others.insert(result.others.begin(), {twin.z, result.best.deviance, twin.stranded});
     if (!(gain > margin_of(problem)) || !problem.has_shared()) break;

@@ -61,8 +61,8 @@ class TermFit {
 
   FitProblem problem_;
   std::vector<Role> roles_;  // Of the joint priors.
-  std::vector<VarianceComponent>
-      components_;  // The groups, the joint priors, and then all single priors.
+  // The groups, the joint priors, and then all single priors.
+  std::vector<VarianceComponent> components_;
   bool has_scales_ = false;
   Optimum optimum_;
   double deviance_ = infinity;

@@ -39,18 +39,15 @@ Statics::Statics(const System& system, const Experiment& experiment, const Inver
   const CalibrationErrors fit_errors(options.calibration.value_or(Calibration{}), experiment,
                                      system);
   std::vector<Index> kept;
-  for (std::size_t k = 0; k < fit_errors.wanted.states.size() + fit_errors.wanted.parameters.size();
-       ++k) {
-    const bool is_state = k < fit_errors.wanted.states.size();
-    const std::size_t index =
-        is_state ? fit_errors.wanted.states[k]
-                 : fit_errors.wanted.parameters[k - fit_errors.wanted.states.size()];
-    if (std::ranges::any_of(options.free, [&](const auto& x) {
-          return x.is_state == is_state && x.index == index;
-        }))
-      continue;
-    quantities.push_back({.index = index, .is_state = is_state});
-    kept.push_back(static_cast<Index>(k));
+  for (Index k = 0; const FreeParameter& x : fit_errors.quantities) {
+    const auto is_same = [&](const auto& y) {
+      return y.is_state == x.is_state && y.index == x.index;
+    };
+    if (std::ranges::none_of(options.free, is_same)) {
+      quantities.push_back(x);
+      kept.push_back(k);
+    }
+    ++k;
   }
   base = VectorXd::NullaryExpr(std::ssize(quantities), [&](Index j) {
     return quantities[j].value_in(experiment.conditions, system);
