@@ -74,6 +74,10 @@ class Command {
              "The table's header for one of the model's names, for t, or for experiment");
   }
 
+  void table_output() {
+    text("-o,--output", arguments_.output, "FILE", "Write the result here, whole or not at all");
+  }
+
   void classical_solver() {
     text("--solver", arguments_.solver.name, "NAME",
          "One of " + listing(solver_names()) + "; auto by default");
@@ -120,7 +124,7 @@ void add_solve(Command& command, Arguments& x) {
                "START:STEP:END, or T1,T2,...; by default, the input table's");
   command.text("--input", x.table, "TABLE", "A CSV file with t and the model's inputs");
   command.columns();
-  command.text("-o,--output", x.output, "FILE", "Write the result here, whole or not at all");
+  command.table_output();
   command.choice<std::optional<Band>>(
       "--band", x.band, {{"curve", Band::curve}, {"measurement", Band::measurement}},
       "For a fitted model: add the 95% band of the true curve, or of a new measurement");
@@ -239,7 +243,7 @@ void add_invert(Command& command, Arguments& x) {
                                 {"lbfgs", InvertMethod::lbfgs},
                                 {"adam", InvertMethod::adam}},
                                "How to search on a surrogate (default lm)");
-  command.text("-o,--output", x.output, "FILE", "Write the result here, whole or not at all");
+  command.table_output();
   command.any_solver(without_polish);
   command.common();
 }
@@ -247,7 +251,7 @@ void add_invert(Command& command, Arguments& x) {
 void add_tabulate(Command& command, Arguments& x) {
   command.text("TERM", x.term, "", "Its name, if the model has several");
   command.count("--points", x.points, "How many values each argument takes");
-  command.text("-o,--output", x.output, "FILE", "Write the result here, whole or not at all");
+  command.table_output();
   command.common();
 }
 
@@ -298,15 +302,15 @@ std::variant<Arguments, Help> parse_arguments(std::vector<std::string> words,
   // Setting up options takes longer than a small solve, so only the chosen command gets its own.
   const auto* chosen = std::ranges::find(subcommands, words.empty() ? "" : words[0],
                                          [](const Subcommand& x) { return std::string(x.name); });
-  for (const Subcommand& x : subcommands) {
-    if (chosen != subcommands.end() && &x != chosen) continue;
-    CLI::App& own = *app.add_subcommand(x.name, x.summary);
-    if (&x != chosen) continue;
-    own.footer(fmt::format("Example:\n  odegraft {} {}", x.name, x.example));
-    arguments.name = x.name;
-    arguments.command = x.run;
+  if (chosen == subcommands.end()) {
+    for (const Subcommand& x : subcommands) app.add_subcommand(x.name, x.summary);
+  } else {
+    CLI::App& own = *app.add_subcommand(chosen->name, chosen->summary);
+    own.footer(fmt::format("Example:\n  odegraft {} {}", chosen->name, chosen->example));
+    arguments.name = chosen->name;
+    arguments.command = chosen->run;
     Command command(own, arguments);
-    x.add_options(command, arguments);
+    chosen->add_options(command, arguments);
   }
   try {
     std::ranges::reverse(words);  // As CLI11 takes them.

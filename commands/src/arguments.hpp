@@ -44,8 +44,8 @@ struct Arguments {
   bool json = false;
   const Processes* processes = &Processes::alone();
 
-  std::variant<std::monostate, std::string, std::vector<double>>
-      times;  ///< As --times has them, or listed.
+  /// As --times has them, or listed.
+  std::variant<std::monostate, std::string, std::vector<double>> times;
   std::string rejected;
   std::optional<Band> band;
 
@@ -83,12 +83,12 @@ std::variant<Arguments, Help> parse_arguments(std::vector<std::string> words,
 /// Mistakes throw InputError.
 Result perform(const Arguments& arguments);
 
-Result solve(const JobPointer& pointer);
+Result solve(const JobPointer& job);
 Result train(const JobPointer& job);
 Result validate(const JobPointer& job);
 Result fit(const JobPointer& job);
 Result invert(const JobPointer& job);
-Result tabulate(const JobPointer& pointer);
+Result tabulate(const JobPointer& job);
 Result export_onnx(const JobPointer& job);
 
 }  // namespace odegraft::commands

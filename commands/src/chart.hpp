@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -30,5 +32,13 @@ struct Chart {
 };
 
 using Charts = std::vector<Chart>;
+
+/// A report shows no more experiments or quantities of one kind than this.
+inline constexpr std::size_t most_shown = 6;
+
+template <class Items>
+auto first_few(const Items& items, std::size_t most = most_shown) {
+  return std::span(items).first(std::min(items.size(), most));
+}
 
 }  // namespace odegraft::commands

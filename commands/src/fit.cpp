@@ -32,7 +32,9 @@ void check_start(const Model& model, std::span<const Experiment> experiments) {
   constexpr double far = 10;
   Range span{infinity, -infinity};
   for (const Experiment& x : experiments) {
-    if (!x.term) span = {std::min(span.low, x.times.front()), std::max(span.high, x.times.back())};
+    if (x.term) continue;
+    span.include(x.times.front());
+    span.include(x.times.back());
   }
   if (model.states_t0 || !(span.low < span.high && span.low > far * (span.high - span.low))) return;
   experiments[0].reject(
@@ -52,32 +54,37 @@ std::vector<FreeParameter> free_parameters(const Job& job) {
   };
   for (const std::string& name : job.arguments.also_fitted) include(name);
   for (const std::string& name : job.arguments.per_experiment) include(name).per_experiment = true;
-  for (const auto& x : job.model.calibration ? job.model.calibration->quantities
-                                             : std::vector<Calibration::Quantity>()) {
-    // What was fitted to each experiment before is so again.
+  if (!job.model.calibration) return free;
+  // What was fitted to each experiment before is so again.
+  for (const Calibration::Quantity& x : job.model.calibration->quantities) {
     for (FreeParameter& y : free)
       y.per_experiment |= !x.experiment.empty() && y.name(system) == x.name;
   }
   return free;
 }
 
-// The posterior's draws, or else the history.
-ResultTable draws_of(const FitSummary& summary, std::span<const JointStep> history) {
-  ResultTable table{{"step", summary.posterior ? "chain" : "data_loss"}, {{}}};
-  if (!summary.posterior) table.header.emplace_back("residual_loss");
+ResultTable draws_table(const FitSummary& summary) {
+  ResultTable table{{"step", "chain"}, {{}}};
+  for (const Estimate& x : summary.parameters) table.header.push_back(x.label());
+  const std::size_t count = summary.parameters.size();
+  const Posterior& posterior = *summary.posterior;
+  std::vector<double>& values = table.parts[0].values;
+  for (std::size_t row = 0; row * count < posterior.draws.size(); ++row) {
+    const std::size_t step = row / posterior.chains + 1;
+    const std::size_t chain = row % posterior.chains + 1;
+    values.insert(values.end(), {static_cast<double>(step), static_cast<double>(chain)});
+    std::copy_n(&posterior.draws[row * count], count, std::back_inserter(values));
+  }
+  return table;
+}
+
+ResultTable history_table(const FitSummary& summary, std::span<const JointStep> history) {
+  ResultTable table{{"step", "data_loss", "residual_loss"}, {{}}};
   for (const Estimate& x : summary.parameters) table.header.push_back(x.label());
   std::vector<double>& values = table.parts[0].values;
   for (const JointStep& x : history) {
     values.insert(values.end(), {static_cast<double>(x.step), x.data_loss, x.residual_loss});
     values.insert(values.end(), x.values.begin(), x.values.end());
-  }
-  const std::size_t count = summary.parameters.size();
-  for (std::size_t j = 0; summary.posterior && j < summary.posterior->draws.size(); ++j) {
-    const auto [step, chain] = std::lldiv(static_cast<long long>(j / count),
-                                          static_cast<long long>(summary.posterior->chains));
-    if (j % count == 0)
-      values.insert(values.end(), {static_cast<double>(step + 1), static_cast<double>(chain + 1)});
-    values.push_back(summary.posterior->draws[j]);
   }
   return table;
 }
@@ -94,10 +101,10 @@ void give_fitted_values(std::span<Experiment> records, const FitSummary& summary
 }
 
 std::string fitted_model(const Job& job, const Experiment& first, const FitSummary& summary) {
-  for (const std::size_t parameter : first.set_parameters) {
-    if (job.arguments.output.empty()) break;
-    job.arguments.note(job.model.system.signature().parameters[parameter].name +
-                       " came from the table; the fitted model keeps its own value.");
+  if (!job.arguments.output.empty()) {
+    for (const std::size_t i : first.set_parameters)
+      job.arguments.note(job.model.system.signature().parameters[i].name +
+                         " came from the table; the fitted model keeps its own value.");
   }
   Case fitted = job.base;
   summary.apply_to(fitted, job.model.system);
@@ -178,8 +185,8 @@ Result fit(const JobPointer& job) {
                 .warnings = summary.warnings,
                 .status = summary.converged ? Exit::done : Exit::numerical_failure,
                 .json = to_json(summary, held_out, history)};
-  if (summary.status.ok() && (summary.posterior || arguments.joint))
-    result.extra = draws_of(summary, history);
+  if (summary.posterior) result.extra = draws_table(summary);
+  if (summary.status.ok() && arguments.joint) result.extra = history_table(summary, history);
   if (summary.converged) result.fitted_model = fitted_model(*job, experiments[0], summary);
   result.charts = [=, experiments = std::move(experiments)](const Result&) {
     return fit_charts(*job, summary, experiments, records, history);

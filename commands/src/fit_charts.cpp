@@ -9,11 +9,6 @@ namespace {
 
 using enum Chart::Style;
 
-template <class Items>
-auto first_few(const Items& items, std::size_t most = most_shown) {
-  return std::span(items).first(std::min(items.size(), most));
-}
-
 // Between the points that were solved, the height's root is nearly straight.
 Chart profile_chart(const Estimate& estimate) {
   constexpr int pieces = 12;
@@ -112,8 +107,7 @@ void add_record_charts(Charts& charts, const Job& job, Solver& solver, const Exp
       residuals.y.push_back(relative ? std::log(values[row] / path.value(row, i))
                                      : values[row] - path.value(row, i));
 
-    const std::string title =
-        heading + names[i] + (experiment.name.empty() ? "" : ", experiment " + experiment.name);
+    const std::string title = heading + names[i] + title_suffix(experiment);
     Chart& chart = charts.emplace_back(Chart{title, {"t"}, {names[i]}}).add(std::move(model));
     if (calibration != nullptr) chart.add(std::move(spread), 0);
     chart.add({"Measured", points, experiment.times, values});

@@ -6,9 +6,6 @@
 
 namespace odegraft::commands {
 
-/// A report shows no more experiments or quantities of one kind than this.
-inline constexpr std::size_t most_shown = 6;
-
 /// Each measured series against the model, with its residuals. With a calibration there is a band.
 void add_record_charts(Charts& charts, const Job& job, Solver& solver, const Experiment& experiment,
                        const Calibration* calibration, const std::string& heading);

@@ -8,6 +8,8 @@
 namespace odegraft::commands {
 namespace {
 
+using enum Chart::Style;
+
 Range parse_bounds(std::string_view text) {
   const std::vector<std::string_view> ends = split(text, ',');
   if (ends.size() != 2) {
@@ -44,6 +46,15 @@ InvertOptions options_of(const Job& job) {
   if (options.calibration && arguments.sigma) options.calibration->residuals.clear();
   options.sweep = !arguments.extra.empty();
   return options;
+}
+
+void add_answer(ResultTable& table, const Experiment& experiment, const Inversion& result) {
+  std::vector<double>& values = table.parts.emplace_back(ResultTable::Part{experiment.name}).values;
+  for (const double t : experiment.times) {
+    values.push_back(t);
+    for (const RecoveredInput& x : result.inputs)
+      values.insert(values.end(), {x.value(t), x.lower(t), x.upper(t)});
+  }
 }
 
 // A row for each strength of each input and each time. The other inputs' cells are empty.
@@ -96,12 +107,12 @@ void add_sweep_charts(Charts& charts, const std::string& name, const RecoveredIn
       .emplace_back(Chart{
           "The sweep for " + name, {"strength", true}, {"-2 log likelihood, from the chosen"}})
       .add(std::move(deviances))
-      .add({"Chosen", Chart::Style::points, {input.strength}, {0}});
+      .add({"Chosen", points, {input.strength}, {0}});
   Chart& answers = charts.emplace_back(Chart{name + " at other strengths", {"t"}, {name}});
-  answers.add({"Chosen", Chart::Style::line, times, values_at(input.value, times)});
+  answers.add({"Chosen", line, times, values_at(input.value, times)});
   for (const std::size_t k : {input.sweep.size() / 4, 3 * input.sweep.size() / 4}) {
     answers.add({fmt::format("{:.3g} times as strong", input.sweep[k].strength / input.strength),
-                 Chart::Style::dashes, times, values_at(input.sweep[k].value, times)});
+                 dashes, times, values_at(input.sweep[k].value, times)});
   }
 }
 
@@ -118,16 +129,9 @@ Charts charts_of(const Job& job, std::span<const Experiment> records) {
     for (std::size_t k = 0; const std::size_t i : unknown_inputs(job)) {
       const std::string& name = job.model.system.signature().inputs[i].name;
       const RecoveredInput& x = found[r].inputs[k++];
-      charts
-          .emplace_back(
-              Chart{"Recovered " + name +
-                        (records[r].name.empty() ? "" : ", experiment " + records[r].name),
-                    {"t"},
-                    {name}})
-          .add({name, Chart::Style::line, times, values_at(x.value, times)})
-          .add({"95% band", Chart::Style::band, times, values_at(x.lower, times),
-                values_at(x.upper, times)},
-               0);
+      charts.emplace_back(Chart{"Recovered " + name + title_suffix(records[r]), {"t"}, {name}})
+          .add({name, line, times, values_at(x.value, times)})
+          .add({"95% band", band, times, values_at(x.lower, times), values_at(x.upper, times)}, 0);
       if (r == 0) add_sweep_charts(charts, name, x, times);
     }
     add_record_charts(charts, job, *solver, with_answer(records[r], job, found[r]), nullptr,
@@ -156,8 +160,7 @@ Result invert(const JobPointer& job) {
   std::vector<Experiment> answered;
   for (std::size_t r = 0; r < records.size(); ++r) {
     const Inversion& found = all[r];
-    const std::string heading =
-        records[r].name.empty() ? "" : "Experiment " + records[r].name + ": ";
+    const std::string heading = message_prefix(records[r]);
     result.summary += (r > 0 ? "\n" : "") + heading + found.report();
     for (const std::string& warning : found.warnings) result.warnings.push_back(heading + warning);
     if (!found.converged) result.status = Exit::numerical_failure;
@@ -165,18 +168,12 @@ Result invert(const JobPointer& job) {
       result.summary += fmt::format("\nAnother start may help: --set {}=VALUE.", names[0]);
       continue;
     }
-    std::vector<double>& values =
-        result.table->parts.emplace_back(ResultTable::Part{records[r].name}).values;
-    for (const double t : records[r].times) {
-      values.push_back(t);
-      for (const RecoveredInput& x : found.inputs)
-        values.insert(values.end(), {x.value(t), x.lower(t), x.upper(t)});
-    }
+    add_answer(*result.table, records[r], found);
     add_sweep(*result.extra, records[r], found);
     if (!job->model.system.signature().terms.empty())
       answered.push_back(with_answer(records[r], *job, found));
   }
-  job->warn_of_strangers(records, result);
+  job->warn_of_new_experiments(records, result);
   job->warn_of_terms(answered, result);
   result.verdict = result.status == Exit::done
                        ? fmt::format("Recovered {}, with a 95% band.", listing(names))

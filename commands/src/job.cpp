@@ -92,49 +92,58 @@ void Job::apply_setting(const std::string& setting) {
   set_names_.push_back(name);
 }
 
-std::vector<Experiment> Job::experiments(TableOptions options, const std::string& table) const {
-  const Signature& signature = model.system.signature();
-  for (const auto& [input, value] : constant_inputs_) options.unknown_inputs.push_back(input);
-  Dataset data{{Experiment{.conditions = base}}};
-  if (table.empty()) {
-    if (!arguments.columns.empty()) {
-      throw InputError("--column needs a table. Give one, or drop the option.");
-    }
-    data.experiments[0].conditions.inputs.resize(signature.inputs.size(), Input());
-    for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
-      if (constant_inputs_.contains(i)) continue;
-      throw InputError(
-          fmt::format("The model has the input '{0}'. Give its values with --input "
-                      "TABLE, or a constant with --set {0}=VALUE.",
-                      signature.inputs[i].name));
-    }
-  } else {
-    for (const std::string& column : arguments.columns) {
-      const auto [at, added] = options.columns.insert(name_and_value("--column", column));
-      if (!added) throw InputError(fmt::format("--column maps '{}' twice. Drop one.", at->first));
-    }
-    data = read_experiments(Table(read(table), table), model.system, base, options);
-    arguments.note(fmt::format(
-        "Read {} from {}{}.", listing(data.used_columns), table,
-        data.ignored_columns.empty() ? "" : "; ignored " + listing(data.ignored_columns)));
-    for (const std::string& hint : data.hints) arguments.note(hint);
+bool Job::is_set(const std::string& name) const { return std::ranges::count(set_names_, name) > 0; }
+
+Experiment Job::without_table() const {
+  if (!arguments.columns.empty()) {
+    throw InputError("--column needs a table. Give one, or drop the option.");
   }
+  const auto& inputs = model.system.signature().inputs;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (constant_inputs_.contains(i)) continue;
+    throw InputError(
+        fmt::format("The model has the input '{0}'. Give its values with --input "
+                    "TABLE, or a constant with --set {0}=VALUE.",
+                    inputs[i].name));
+  }
+  Experiment experiment{.conditions = base};
+  experiment.conditions.inputs.resize(inputs.size());
+  return experiment;
+}
+
+std::vector<Experiment> Job::read_table(TableOptions options, const std::string& table) const {
+  for (const auto& [input, value] : constant_inputs_) options.unknown_inputs.push_back(input);
+  for (const std::string& column : arguments.columns) {
+    const auto [at, added] = options.columns.insert(name_and_value("--column", column));
+    if (!added) throw InputError(fmt::format("--column maps '{}' twice. Drop one.", at->first));
+  }
+  Dataset data = read_experiments(Table(read(table), table), model.system, base, options);
+  arguments.note(fmt::format(
+      "Read {} from {}{}.", listing(data.used_columns), table,
+      data.ignored_columns.empty() ? "" : "; ignored " + listing(data.ignored_columns)));
+  for (const std::string& hint : data.hints) arguments.note(hint);
+  return std::move(data.experiments);
+}
+
+std::vector<Experiment> Job::experiments(const TableOptions& options,
+                                         const std::string& table) const {
+  std::vector<Experiment> all =
+      table.empty() ? std::vector<Experiment>{without_table()} : read_table(options, table);
   Calibration own_values = model.calibration.value_or(Calibration{});
-  std::erase_if(own_values.quantities,
-                [&](const auto& x) { return std::ranges::count(set_names_, x.name) > 0; });
-  for (Experiment& experiment : data.experiments) {
+  std::erase_if(own_values.quantities, [&](const auto& x) { return is_set(x.name); });
+  for (Experiment& experiment : all) {
     own_values.apply_to(experiment, model.system);
     for (const auto& [input, value] : constant_inputs_) {
       experiment.conditions.inputs[input] = Input(value);
     }
     for (const std::size_t parameter : experiment.set_parameters) {
-      const std::string& name = signature.parameters[parameter].name;
-      if (std::ranges::count(set_names_, name) == 0) continue;
+      const std::string& name = model.system.signature().parameters[parameter].name;
+      if (!is_set(name)) continue;
       throw InputError(fmt::format("Both --set and a column of {} give '{}'. Drop one of the two.",
                                    table, name));
     }
   }
-  return std::move(data.experiments);
+  return all;
 }
 
 std::vector<Experiment> Job::runs() const {
@@ -168,12 +177,11 @@ Domain Job::domain(std::span<const Experiment> runs) const {
   return domain;
 }
 
-void Job::warn_of_strangers(std::span<const Experiment> experiments, Result& result) const {
+void Job::warn_of_new_experiments(std::span<const Experiment> experiments, Result& result) const {
   if (!model.calibration) return;
   std::set<std::string> known;
   for (const Calibration::Quantity& x : model.calibration->quantities) {
-    if (!x.experiment.empty() && std::ranges::count(set_names_, x.name) == 0)
-      known.insert(x.experiment);
+    if (!x.experiment.empty() && !is_set(x.name)) known.insert(x.experiment);
   }
   std::vector<std::string> others;
   for (const Experiment& x : experiments) {

@@ -21,7 +21,7 @@ class Job {
   [[nodiscard]] std::vector<Experiment> experiments(const TableOptions& options) const {
     return experiments(options, arguments.table);
   }
-  [[nodiscard]] std::vector<Experiment> experiments(TableOptions options,
+  [[nodiscard]] std::vector<Experiment> experiments(const TableOptions& options,
                                                     const std::string& table) const;
 
   /// The experiments of --data, if it was given.
@@ -32,7 +32,7 @@ class Job {
   [[nodiscard]] Domain domain(std::span<const Experiment> runs) const;
 
   /// Of experiments that a fitted model has no values for, though it has for others.
-  void warn_of_strangers(std::span<const Experiment> experiments, Result& result) const;
+  void warn_of_new_experiments(std::span<const Experiment> experiments, Result& result) const;
 
   /// Of learned terms that have not been fitted, or that these experiments take outside their
   /// ranges.
@@ -45,11 +45,23 @@ class Job {
 
  private:
   [[nodiscard]] std::string read(const std::string& name) const;
+  [[nodiscard]] Experiment without_table() const;
+  [[nodiscard]] std::vector<Experiment> read_table(TableOptions options,
+                                                   const std::string& table) const;
   void apply_setting(const std::string& setting);
+  [[nodiscard]] bool is_set(const std::string& name) const;
 
   std::vector<std::string> set_names_;
   std::map<std::size_t, double> constant_inputs_;
 };
+
+/// These name an experiment, if it has a name: before a message, and after a chart's title.
+inline std::string message_prefix(const Experiment& x) {
+  return x.name.empty() ? "" : "Experiment " + x.name + ": ";
+}
+inline std::string title_suffix(const Experiment& x) {
+  return x.name.empty() ? "" : ", experiment " + x.name;
+}
 
 /// A number in an option's value.
 double number_in(std::string_view option, std::string_view text);

@@ -106,6 +106,7 @@ std::string to_json(const FitSummary& summary, const std::optional<HeldOutScore>
             {"parameters", Json::object()},
             {"warnings", summary.warnings}};
   const std::size_t count = summary.parameters.size();
+  // Appends, since operator[] would search all earlier keys.
   const auto by_name = [&](const double* values) {
     Json named = Json::object();
     for (const Estimate& x : summary.parameters)
@@ -133,10 +134,12 @@ std::string to_json(const FitSummary& summary, const std::optional<HeldOutScore>
     json["terms"][x.term]["covered"][x.argument] = {x.range.low, x.range.high};
   for (const auto& x : summary.alternatives)
     json["alternatives"].push_back({{"rss", x.rss}, {"parameters", by_name(x.values.data())}});
-  for (const auto& x : held_out ? held_out->observables : std::vector<HeldOutScore::Observable>()) {
-    json["held_out"][x.name] = {{"count", x.count}, {"rmse", x.rmse}, {"coverage", x.coverage}};
+  if (held_out) {
+    for (const auto& x : held_out->observables)
+      json["held_out"][x.name] = {{"count", x.count}, {"rmse", x.rmse}, {"coverage", x.coverage}};
   }
-  for (const JointStep& x : count > 0 ? history : history.first(0)) {
+  if (count == 0) return text_of(json);  // A failed fit has no names for its history's values.
+  for (const JointStep& x : history) {
     json["history"].push_back({{"step", x.step},
                                {"data_loss", x.data_loss},
                                {"residual_loss", x.residual_loss},

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "fit_charts.hpp"
+#include "job.hpp"
 
 namespace odegraft::commands {
 namespace {
@@ -21,20 +21,7 @@ void check_size(double rows, std::size_t columns) {
   }
 }
 
-std::vector<double> parse_times(std::string_view text, std::size_t columns) {
-  const bool range = text.find(':') != std::string_view::npos;
-  std::vector<double> numbers;
-  for (const std::string_view part : split(text, range ? ':' : ',')) {
-    numbers.push_back(number_in("--times", part));
-  }
-  if (!range) return numbers;
-  if (numbers.size() != 3 || numbers[1] <= 0 || numbers[2] < numbers[0]) {
-    throw InputError(fmt::format(
-        "--times {} is not a rising range. Write START:STEP:END, as in 0:0.1:10.", text));
-  }
-  const double start = numbers[0];
-  const double step = numbers[1];
-  const double end = numbers[2];
+std::vector<double> stepped_times(double start, double step, double end, std::size_t columns) {
   const double rounding = 1e-9 * step + 1e-15 * std::max(std::abs(start), std::abs(end));
   const double count = std::floor((end - start + std::min(rounding, step / 2)) / step) + 1;
   check_size(count, columns);
@@ -50,6 +37,20 @@ std::vector<double> parse_times(std::string_view text, std::size_t columns) {
                          : start + steps * step);
   }
   return times;
+}
+
+std::vector<double> parse_times(std::string_view text, std::size_t columns) {
+  const bool range = text.find(':') != std::string_view::npos;
+  std::vector<double> numbers;
+  for (const std::string_view part : split(text, range ? ':' : ',')) {
+    numbers.push_back(number_in("--times", part));
+  }
+  if (!range) return numbers;
+  if (numbers.size() != 3 || numbers[1] <= 0 || numbers[2] < numbers[0]) {
+    throw InputError(fmt::format(
+        "--times {} is not a rising range. Write START:STEP:END, as in 0:0.1:10.", text));
+  }
+  return stepped_times(numbers[0], numbers[1], numbers[2], columns);
 }
 
 // Experiments at common times are one batch, which fills the SIMD lanes.
@@ -102,8 +103,8 @@ std::vector<double> rows_of(const Prediction& result, std::span<const double> ti
 }
 
 // An output that is NaN would be an empty cell, which is easy to overlook.
-void check_outputs(const System& system, const Experiment& experiment, const Trajectory& result,
-                   std::vector<std::string>& warnings) {
+void warn_of_outputs(const System& system, const Experiment& experiment, const Trajectory& result,
+                     std::vector<std::string>& warnings) {
   for (std::size_t i = 0; i < result.output_count; ++i) {
     for (std::size_t row = 0; row < result.reached; ++row) {
       if (std::isfinite(result.value(row, result.state_count + i))) continue;
@@ -120,7 +121,7 @@ Charts charts_of(const ResultTable& table, bool has_bands) {
   Charts charts;
   for (std::size_t i = 1; i < table.header.size() && charts.size() < 2 * most_shown; i += stride) {
     Chart& chart = charts.emplace_back(Chart{table.header[i], {"t"}, {table.header[i]}});
-    for (std::size_t k = 0; k < std::min(table.parts.size(), most_shown); ++k) {
+    for (std::size_t k = 0; k < first_few(table.parts).size(); ++k) {
       chart.add(
           {table.parts[k].experiment, Chart::Style::line, table.column(k, 0), table.column(k, i)});
       if (has_bands)
@@ -134,17 +135,16 @@ Charts charts_of(const ResultTable& table, bool has_bands) {
 
 }  // namespace
 
-Result solve(const JobPointer& pointer) {
-  const Job& job = *pointer;
-  const Arguments& arguments = job.arguments;
-  const System& system = job.model.system;
-  ResultTable table{header_of(job)};
+Result solve(const JobPointer& job) {
+  const Arguments& arguments = job->arguments;
+  const System& system = job->model.system;
+  ResultTable table{header_of(*job)};
   const bool has_times = !std::holds_alternative<std::monostate>(arguments.times);
   if (!has_times && arguments.table.empty()) {
     throw InputError("No times were asked for. Add --times START:STEP:END, or --times T1,T2.");
   }
   std::vector<Experiment> experiments =
-      job.experiments({.measurements = TableOptions::Measurements::ignored});
+      job->experiments({.measurements = TableOptions::Measurements::ignored});
   if (has_times) {
     const auto* text = std::get_if<std::string>(&arguments.times);
     const std::vector<double> times = text != nullptr
@@ -155,24 +155,23 @@ Result solve(const JobPointer& pointer) {
   }
 
   for (const Experiment& experiment : experiments) experiment.check(system);
-  const std::vector<Prediction> results = solve_all(job, experiments);
+  const std::vector<Prediction> results = solve_all(*job, experiments);
   Result result;
-  if (job.solver.rejections) result.rejected = cases_as_csv(system, job.solver.rejections->cases());
-  job.warn_of_strangers(experiments, result);
-  job.warn_of_terms(experiments, result);
+  if (job->solver.rejections)
+    result.rejected = cases_as_csv(system, job->solver.rejections->cases());
+  job->warn_of_new_experiments(experiments, result);
+  job->warn_of_terms(experiments, result);
   Work work;
   for (std::size_t i = 0; i < results.size(); ++i) {
-    const std::string& name = experiments[i].name;
     const Trajectory& path = results[i].path;
-    table.parts.push_back({name, rows_of(results[i], experiments[i].times)});
-    check_outputs(system, experiments[i], path, result.warnings);
+    table.parts.push_back({experiments[i].name, rows_of(results[i], experiments[i].times)});
+    warn_of_outputs(system, experiments[i], path, result.warnings);
     work += path.work;
     if (path.status.ok()) continue;
-    result.errors.push_back((name.empty() ? "" : "Experiment " + name + ": ") +
-                            path.status.message);
+    result.errors.push_back(message_prefix(experiments[i]) + path.status.message);
     result.status = Exit::numerical_failure;
   }
-  if (work.windows > 0 && job.solver.guard)
+  if (work.windows > 0 && job->solver.guard)
     result.summary = fmt::format("The guard gave {} of {} windows to the classical solver.",
                                  work.fallbacks, work.windows);
   result.verdict = result.errors.empty() ? "Solved."

@@ -10,10 +10,9 @@
 
 namespace odegraft::commands {
 
-Result tabulate(const JobPointer& pointer) {
-  const Job& job = *pointer;
-  const Arguments& arguments = job.arguments;
-  const std::vector<LearnedTerm>& terms = job.model.system.signature().terms;
+Result tabulate(const JobPointer& job) {
+  const Arguments& arguments = job->arguments;
+  const std::vector<LearnedTerm>& terms = job->model.system.signature().terms;
   if (arguments.term.empty() && terms.size() != 1) {
     throw InputError(arguments.model + (terms.empty()
                                             ? ": There is no learned term. Add one in [networks]."
@@ -21,8 +20,8 @@ Result tabulate(const JobPointer& pointer) {
   }
   const std::string& name = arguments.term.empty() ? terms[0].name : arguments.term;
   const TermTable term =
-      tabulate_term(job.model.system, job.base, job.model.calibration.value_or(Calibration{}), name,
-                    arguments.points);
+      tabulate_term(job->model.system, job->base, job->model.calibration.value_or(Calibration{}),
+                    name, arguments.points);
   const LearnedTerm& learned = *std::ranges::find(terms, name, &LearnedTerm::name);
   ResultTable table{names_of(learned.arguments), {{}}};
   table.header.insert(table.header.end(),

@@ -137,9 +137,9 @@ std::string details(const Validation& x, const System& system) {
   }
   if (x.guard) {
     text += fmt::format(
-        "The guard gave {} of {} windows to the classical solver.\nIn first windows it had {} "
-        "false "
-        "alarms and {} misses; the worst error let through was {:.2g} times the tolerance.\n",
+        "The guard gave {} of {} windows to the classical solver.\n"
+        "In first windows it had {} false alarms and {} misses; the worst error let through was "
+        "{:.2g} times the tolerance.\n",
         score.work.fallbacks, score.work.windows, x.guard->false_alarms, x.guard->misses,
         x.guard->worst_accepted);
   }
@@ -151,7 +151,7 @@ std::string report(const Validation& x, const System& system) {
                                  fmt::format("Relative L2, {} cases", x.cases), "mean", "median",
                                  "99%", "worst", "RMSE", "per solve");
   text += row(x.tested_label(), x.tested);
-  if (x.unguarded) text += row(x.unguarded->solver + ", unguarded", *x.unguarded);
+  if (x.unguarded) text += row(x.unguarded_label(), *x.unguarded);
   if (x.rival) {
     text +=
         row(fmt::format("{}, rtol {:.0e}", x.rival->score.solver, x.rival->rtol), x.rival->score);

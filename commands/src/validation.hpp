@@ -25,6 +25,7 @@ struct Validation {
   [[nodiscard]] std::string tested_label() const {
     return tested.solver + (guard ? ", guarded" : "");
   }
+  [[nodiscard]] std::string unguarded_label() const { return unguarded->solver + ", unguarded"; }
   [[nodiscard]] double speedup() const {
     return rival->score.seconds_per_solve / tested.seconds_per_solve;
   }

@@ -28,7 +28,7 @@ Chart cost_chart(const Validation& x, const Trial& trial, std::span<const Backen
     chart.add({label, points, {1e6 * score.seconds_per_solve}, {score.accuracy.mean}});
   };
   add_point(x.tested_label(), x.tested);
-  if (x.unguarded) add_point(x.unguarded->solver + ", unguarded", *x.unguarded);
+  if (x.unguarded) add_point(x.unguarded_label(), *x.unguarded);
   for (const Backend& make : backends) {
     Chart::Series series{"", marked_line};
     for (const double rtol : {1e-2, 1e-4, 1e-6, 1e-8}) {
@@ -80,8 +80,7 @@ Charts validation_charts(const Validation& x, const Trial& trial, Solver& tested
   Chart& errors =
       charts.emplace_back(Chart{"Errors", {"relative error", true}, {"% of cases within it"}});
   errors.add(distribution(x.tested_label(), x.tested.errors));
-  if (x.unguarded)
-    errors.add(distribution(x.unguarded->solver + ", unguarded", x.unguarded->errors));
+  if (x.unguarded) errors.add(distribution(x.unguarded_label(), x.unguarded->errors));
   charts.push_back(cost_chart(x, trial, backends));
 
   std::vector<std::size_t> order(trial.cases().size());
