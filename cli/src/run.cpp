@@ -43,8 +43,8 @@ void check_outputs(const Arguments& x) {
 }
 
 // Results go to standard output, and all else to standard error.
-void tell(const Arguments& x, const Result& result) {
-  const bool summary_is_result = !result.table && !result.surrogate;
+void print_summary(const Arguments& x, const Result& result) {
+  const bool summary_is_result = !result.table && !result.surrogate && result.onnx.empty();
   if (!summary_is_result && !result.summary.empty()) note(result.summary);
   if (!result.table && x.json) print(result.json);
   if (summary_is_result && !x.json) print(result.verdict + "\n\n" + result.summary + "\n");
@@ -52,17 +52,18 @@ void tell(const Arguments& x, const Result& result) {
   for (const std::string& error : result.errors) note("error: " + error);
 }
 
-void write(const Arguments& x, const Result& result) {
+void write_outputs(const Arguments& x, const Result& result) {
   if (result.table) {
     const std::string text = x.json ? to_json(*result.table) : result.table->csv();
     if (x.output.empty()) print(text);
     if (!x.output.empty() && result.status == Exit::done) write_file(x.output, text);
+  } else if (!result.onnx.empty()) {
+    write_file(x.output, result.onnx);
   } else if (result.surrogate) {
-    x.command == commands::train ? result.surrogate->save(x.output)
-                                 : write_file(x.output, result.onnx);
+    result.surrogate->save(x.output);
   } else if (!x.output.empty()) {
-    result.fitted_model.empty() ? note(x.output + " was not written.")
-                                : write_file(x.output, result.fitted_model);
+    if (result.fitted_model.empty()) note(x.output + " was not written.");
+    if (!result.fitted_model.empty()) write_file(x.output, result.fitted_model);
   }
   if (!x.rejected.empty()) write_file(x.rejected, result.rejected);
   if (!x.extra.empty() && result.extra) write_file(x.extra, result.extra->csv());
@@ -81,8 +82,8 @@ Exit deliver(Arguments arguments) {
   const Result result = commands::perform(arguments);
   bar.finish();
   if (speaks) {
-    tell(arguments, result);
-    write(arguments, result);
+    print_summary(arguments, result);
+    write_outputs(arguments, result);
   }
   return result.status;
 }
