@@ -6,8 +6,6 @@
 
 namespace odegraft {
 
-using Eigen::Index;
-
 double widening(double freedom) {
   return freedom > 0 ? boost::math::quantile(boost::math::students_t(freedom), 0.975) / normal_95
                      : 1;
@@ -40,7 +38,7 @@ CalibrationErrors::CalibrationErrors(const Calibration& calibration, const Exper
       for (Index j = 0; j < undetermined.cols(); ++j)
         undetermined(row, j) = calibration.undetermined[j].at(*own);
     } else {
-      const Eigen::ArrayXd values = Eigen::ArrayXd::NullaryExpr(
+      const ArrayXd values = ArrayXd::NullaryExpr(
           std::ssize(places), [&](Index i) { return calibration.quantities[places[i]].value; });
       const auto n = static_cast<double>(places.size());
       errors(row, row) = widening(n - 1) *
@@ -50,10 +48,10 @@ CalibrationErrors::CalibrationErrors(const Calibration& calibration, const Exper
   }
 }
 
-Eigen::ArrayXd CalibrationErrors::deviations(const Eigen::MatrixXd& gradients) const {
+ArrayXd CalibrationErrors::deviations(const MatrixXd& gradients) const {
   // A move does not show in a value if its terms there cancel to this share of their size.
   constexpr double cancellation = 1e-4;
-  Eigen::ArrayXd result = (gradients * errors).rowwise().norm();
+  ArrayXd result = (gradients * errors).rowwise().norm();
   for (const auto& move : undetermined.colwise()) {
     const double size = (gradients.cwiseAbs() * move.cwiseAbs())
                             .unaryExpr([](double x) { return std::isnan(x) ? 0 : x; })

@@ -3,7 +3,7 @@
 #include <odegraft/core/calibration.hpp>
 #include <odegraft/core/solver.hpp>
 
-#include <Eigen/Core>
+#include "eigen.hpp"
 
 namespace odegraft {
 
@@ -21,12 +21,12 @@ struct CalibrationErrors {
 
   /// The standard deviation of each value whose sensitivities are a row of `gradients`. It is NaN
   /// if the value moves with something that the data did not determine.
-  [[nodiscard]] Eigen::ArrayXd deviations(const Eigen::MatrixXd& gradients) const;
+  [[nodiscard]] ArrayXd deviations(const MatrixXd& gradients) const;
 
   Sensitivities wanted;
   std::vector<FreeParameter> quantities;  ///< The columns of `wanted`.
   /// Calibration's two kinds of move as columns, with a row for each column of `wanted`.
-  Eigen::MatrixXd errors, undetermined;
+  MatrixXd errors, undetermined;
 };
 
 }  // namespace odegraft

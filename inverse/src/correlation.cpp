@@ -8,9 +8,6 @@
 namespace odegraft {
 namespace {
 
-using Eigen::Index;
-using Eigen::MatrixXd;
-
 // R x, for the correlation matrix R: one pass forwards and one back.
 MatrixXd correlated(const MatrixXd& x, const std::vector<bool>& follows, double rho) {
   MatrixXd result = x;
@@ -59,7 +56,7 @@ class Restricted {
   [[nodiscard]] Fit at(double rho) const {
     const MatrixXd whitened =
         all_ + (rho * rho * inner_ - rho * across_) / (1 - rho * rho);  // X' R^-1 X
-    const Eigen::VectorXd pivots = whitened.llt().matrixLLT().diagonal();
+    const VectorXd pivots = whitened.llt().matrixLLT().diagonal();
     return {-links_ / 2 * std::log1p(-rho * rho) - pivots.head(regressors_).array().log().sum() -
                 freedom * std::log(pivots[regressors_]),
             std::pow(pivots[regressors_], 2) / freedom};

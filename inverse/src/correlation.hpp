@@ -1,18 +1,18 @@
 #pragma once
 
-#include <Eigen/Core>
-
 #include <optional>
 #include <vector>
+
+#include "eigen.hpp"
 
 namespace odegraft {
 
 /// One observable's residuals after a fit, series after series.
 struct ResidualSeries {
-  Eigen::VectorXd residuals, fitted;
+  VectorXd residuals, fitted;
   /// Their rows of an orthonormal basis of all that the parameters can change in the fit's
   /// residuals.
-  Eigen::MatrixXd basis;
+  MatrixXd basis;
   std::vector<bool> follows;  ///< Whether each is the next in time after the one before it.
 };
 
@@ -22,7 +22,7 @@ struct Correlation {
   /// The covariance that it gives the estimate, in the basis. It is scaled so that Student's
   /// quantile for the fit's degrees of freedom also covers the doubt about rho and about the
   /// noise's size.
-  Eigen::MatrixXd covariance;
+  MatrixXd covariance;
 };
 
 /// Unset unless the residuals are likelier correlated than not.

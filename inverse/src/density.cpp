@@ -2,15 +2,13 @@
 
 namespace odegraft {
 
-using Eigen::Index;
-
 Density::Density(Solver& solver, const FitProblem& problem, const Optimum& optimum,
                  const Uncertainty& uncertainty)
     : solver_(solver),
       problem_(problem),
       likelihood_(optimum.likelihood),
       stated_variance_(uncertainty.exceeds_stated_noise() ? uncertainty.variance() : 1),
-      offsets_(Eigen::VectorXd::Zero(problem.measurement_count())),
+      offsets_(VectorXd::Zero(problem.measurement_count())),
       rho_(offsets_),
       cases_(problem.runs.size()) {
   Index row = 0;
@@ -31,7 +29,7 @@ void Density::match(const Optimum& optimum) {
   }
 }
 
-void Density::find_residuals(const Eigen::MatrixXd& points) {
+void Density::find_residuals(const MatrixXd& points) {
   residuals_.resize(offsets_.size(), points.cols());
   paths_.resize(points.cols());
   Index first_row = 0;
@@ -65,13 +63,13 @@ double Density::log_likelihood(const FitProblem::Group& group, const double* inn
              : -static_cast<double>(group.rows.size()) / 2 * std::log(squares);
 }
 
-Eigen::ArrayXd Density::operator()(const Eigen::MatrixXd& points) {
+ArrayXd Density::operator()(const MatrixXd& points) {
   // Points beyond a bound are solved on it, which keeps the batch whole.
-  Eigen::MatrixXd inside = points;
+  MatrixXd inside = points;
   for (auto point : inside.colwise())
     point = point.cwiseMax(problem_.lower).cwiseMin(problem_.upper);
   find_residuals(inside);
-  Eigen::ArrayXd result = Eigen::ArrayXd::Zero(points.cols());
+  ArrayXd result = ArrayXd::Zero(points.cols());
   for (Index k = 0; k < points.cols(); ++k) {
     double* r = residuals_.col(k).data();
     for (Index row = rho_.size() - 1; row > 0; --row) {

@@ -20,12 +20,12 @@ class Density {
   void match(const Optimum& optimum);
 
   /// Each column is a point. One that is out of bounds or cannot be solved gets minus infinity.
-  Eigen::ArrayXd operator()(const Eigen::MatrixXd& points);
+  ArrayXd operator()(const MatrixXd& points);
 
   [[nodiscard]] std::size_t solves() const { return solves_; }
 
  private:
-  void find_residuals(const Eigen::MatrixXd& points);
+  void find_residuals(const MatrixXd& points);
   [[nodiscard]] double log_likelihood(const FitProblem::Group& group,
                                       const double* innovations) const;
 
@@ -33,10 +33,10 @@ class Density {
   const FitProblem& problem_;
   Likelihood likelihood_;
   double stated_variance_;  // In units of the stated one: more than 1 if the residuals demand it.
-  Eigen::VectorXd offsets_, rho_;  // For each measurement; rho is 0 at the start of a series.
+  VectorXd offsets_, rho_;  // For each measurement; rho is 0 at the start of a series.
   std::vector<std::vector<Case>> cases_;  // [run][point]
   std::vector<Trajectory> paths_;
-  Eigen::MatrixXd residuals_;
+  MatrixXd residuals_;
   std::size_t solves_ = 0;
 };
 

@@ -8,9 +8,6 @@
 namespace odegraft {
 namespace {
 
-using Eigen::Index;
-using Eigen::MatrixXd;
-
 // Each value's rank as a normal score. Ties, which every rejected proposal makes, share their mean
 // rank.
 MatrixXd normal_scores(const MatrixXd& x) {
@@ -30,7 +27,7 @@ MatrixXd normal_scores(const MatrixXd& x) {
 
 struct Chains {
   explicit Chains(const MatrixXd& draws) : centred(draws.rowwise() - draws.colwise().mean()) {
-    const Eigen::ArrayXd means = draws.colwise().mean();
+    const ArrayXd means = draws.colwise().mean();
     within = covariance(0);
     total = within + (means - means.mean()).square().sum() / static_cast<double>(means.size() - 1);
   }

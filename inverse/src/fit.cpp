@@ -11,8 +11,6 @@
 namespace odegraft {
 namespace {
 
-using Eigen::Index;
-
 constexpr double polish_tolerance = 1e-9;
 
 // The same problem within the ranges that a surrogate was trained on.
@@ -73,7 +71,7 @@ class Fitter {
   }
 
  private:
-  Optimum polish(const Eigen::VectorXd& z) {
+  Optimum polish(const VectorXd& z) {
     if (problem_.settled)
       return polisher_.descend(z, {options_.max_iterations, polish_tolerance, negligible_gain});
     Optimum point = polisher_.descend(z, {options_.max_iterations, polish_tolerance});
@@ -115,7 +113,7 @@ class Fitter {
     const double margin = most_disagreement * static_cast<double>(problem_.measurement_count());
     Optimum best = polish(found_.best.z);
     // Optima that the network can barely tell apart may be the other way round in truth.
-    std::vector<Eigen::VectorXd> tried{found_.best.z};
+    std::vector<VectorXd> tried{found_.best.z};
     for (const Candidate& x : found_.others) {
       if (x.deviance > found_.best.deviance + margin || tried.size() > most_rivals) break;
       if (std::ranges::any_of(tried, [&](const auto& z) { return (z - x.z).norm() < 0.05; }))
@@ -136,13 +134,13 @@ class Fitter {
     constexpr std::size_t most_shown = 3;
     constexpr double plausible = 10;  // A rise in the deviance.
     double threshold = 1e-11 * best.signal;
-    Eigen::ArrayXd reach = Eigen::ArrayXd::Constant(problem_.size(), infinity);
+    ArrayXd reach = ArrayXd::Constant(problem_.size(), infinity);
     for (Index i = 0; i < problem_.size(); ++i) {
       if (!uncertainty.is_determined(i)) continue;
       reach[i] = uncertainty.move_to_end(i)[i] + 1e-3 * std::max(1e-3, std::abs(best.z[i]));
       threshold = std::max(threshold, uncertainty.threshold(i));
     }
-    const auto is_outside = [&](const Eigen::VectorXd& z) {
+    const auto is_outside = [&](const VectorXd& z) {
       for (Index i = 0; i < z.size(); ++i) {
         const Estimate& x = summary.parameters[i];
         const double value = problem_.value(i, z[i]);
@@ -152,9 +150,9 @@ class Fitter {
       }
       return false;
     };
-    std::vector<Eigen::VectorXd> tried;
+    std::vector<VectorXd> tried;
     for (const Candidate& x : found_.others) {
-      const auto is_near = [&](const Eigen::VectorXd& z) {
+      const auto is_near = [&](const VectorXd& z) {
         return ((z - x.z).array().abs() <= reach).all();
       };
       if (x.deviance > found_.best.deviance + plausible || tried.size() == most_tries) continue;

@@ -42,7 +42,7 @@ double starting_value(const System& system, const Experiment& experiment,
   return value;
 }
 
-void append(Eigen::VectorXd& vector, double value) {
+void append(VectorXd& vector, double value) {
   vector.conservativeResize(vector.size() + 1);
   vector[vector.size() - 1] = value;
 }
@@ -68,7 +68,7 @@ FitProblem::FitProblem(const System& equations, std::span<const Experiment> expe
   noise.resize(names.size());
 
   for (const FreeParameter& x : free) {
-    const Eigen::Index before = size();
+    const Index before = size();
     for (std::size_t r = 0; r < runs.size() && (x.per_experiment || size() == before); ++r) {
       const Experiment& experiment = *runs[r].experiment;
       if (!x.is_set_by(experiment) && !(x.per_experiment && experiment.term)) add_variable(x, r);
@@ -125,7 +125,7 @@ FitProblem FitProblem::first_part(double share) const {
   return part;
 }
 
-Eigen::Index FitProblem::named_size() const {
+Index FitProblem::named_size() const {
   return std::ranges::count_if(variables, [&](const Variable& x) {
     return x.free.is_state || x.free.index < system->signature().named_parameters();
   });
@@ -180,21 +180,21 @@ void FitProblem::form_groups() {
   }
 }
 
-void FitProblem::Run::assign(const Eigen::VectorXd& z, Case& problem, std::size_t states) const {
+void FitProblem::Run::assign(const VectorXd& z, Case& problem, std::size_t states) const {
   std::vector<double> values(variables.size());
   for (std::size_t k = 0; k < values.size(); ++k)
     values[k] = plan.transforms[k](z[variables[plan.variables[k]]]);
   plan.assign(values, problem, states);
 }
 
-double FitProblem::value(Eigen::Index i, double z) const {
+double FitProblem::value(Index i, double z) const {
   const Variable& x = variables[i];
   if (z <= lower[i] || z >= upper[i])
     return z <= lower[i] ? std::max(x.free.min, x.free.log_scale ? 0 : -infinity) : x.free.max;
   return std::clamp(x.transform(z), x.free.min, x.free.max);
 }
 
-Calibration::Quantity FitProblem::quantity(Eigen::Index i, double z) const {
+Calibration::Quantity FitProblem::quantity(Index i, double z) const {
   const Variable& x = variables[i];
   std::string experiment = x.run ? runs[*x.run].experiment->name : "";
   if (x.run && experiment.empty()) experiment = std::to_string(*x.run + 1);
@@ -205,13 +205,12 @@ bool FitProblem::has_shared() const {
   return std::ranges::any_of(variables, [](const Variable& x) { return !x.run; });
 }
 
-double FitProblem::unexplained(const Eigen::VectorXd& residuals,
-                               const Likelihood& likelihood) const {
+double FitProblem::unexplained(const VectorXd& residuals, const Likelihood& likelihood) const {
   // Each observable's count, mean and sum of squared deviations, by Welford's update.
   Eigen::Array3Xd sums = Eigen::Array3Xd::Zero(3, std::ssize(noise));
   for (const Run& run : runs) {
     for (const Measurement& x : run.measurements) {
-      auto sum = sums.col(static_cast<Eigen::Index>(x.observable));
+      auto sum = sums.col(static_cast<Index>(x.observable));
       const double step = x.value * x.weight - sum[1];
       sum[1] += step / ++sum[0];
       sum[2] += step * (x.value * x.weight - sum[1]);
@@ -221,10 +220,10 @@ double FitProblem::unexplained(const Eigen::VectorXd& residuals,
   return variation > 0 && !robust ? rss(residuals, likelihood) / variation : 0;
 }
 
-double FitProblem::rss(const Eigen::VectorXd& residuals, const Likelihood& likelihood) const {
+double FitProblem::rss(const VectorXd& residuals, const Likelihood& likelihood) const {
   double sum = 0;
   for (std::size_t i = 0; i < observables.size(); ++i) {
-    sum += std::pow(likelihood.plain(residuals[static_cast<Eigen::Index>(i)], observables[i]), 2);
+    sum += std::pow(likelihood.plain(residuals[static_cast<Index>(i)], observables[i]), 2);
   }
   return sum;
 }

@@ -17,11 +17,11 @@ struct FitProblem {
   struct Run {
     const Experiment* experiment;
     std::vector<Measurement> measurements;
-    std::vector<Eigen::Index> variables;
+    std::vector<Index> variables;
     Misfit::Plan plan;  ///< With a block for each of the variables.
 
     /// Sets the run's quantities in a copy of its conditions.
-    void assign(const Eigen::VectorXd& z, Case& problem, std::size_t states) const;
+    void assign(const VectorXd& z, Case& problem, std::size_t states) const;
   };
 
   struct Variable {
@@ -32,7 +32,7 @@ struct FitProblem {
 
   /// A normal prior on one variable, and its functor for Ceres.
   struct SinglePrior {
-    Eigen::Index variable;
+    Index variable;
     double centre, deviation;
 
     template <class T>
@@ -50,26 +50,25 @@ struct FitProblem {
   struct Group {
     std::vector<std::size_t> observables;
     bool stated = false;  ///< Its sigma is given, and not estimated.
-    std::vector<Eigen::Index> rows;
+    std::vector<Index> rows;
     double signal = 0;  ///< The sum of Measurement::signal().
   };
 
-  [[nodiscard]] Eigen::Index size() const { return start.size(); }
-  [[nodiscard]] Eigen::Index measurement_count() const { return std::ssize(observables); }
+  [[nodiscard]] Index size() const { return start.size(); }
+  [[nodiscard]] Index measurement_count() const { return std::ssize(observables); }
   /// How many variables come before the weights of learned terms.
-  [[nodiscard]] Eigen::Index named_size() const;
+  [[nodiscard]] Index named_size() const;
   /// The same problem with only the first part of each run's time.
   [[nodiscard]] FitProblem first_part(double share) const;
-  [[nodiscard]] double value(Eigen::Index i, double z) const;
-  [[nodiscard]] Calibration::Quantity quantity(Eigen::Index i, double z) const;
+  [[nodiscard]] double value(Index i, double z) const;
+  [[nodiscard]] Calibration::Quantity quantity(Index i, double z) const;
   [[nodiscard]] bool has_shared() const;
   /// The sum of the squares of plain residuals, without the priors'.
-  [[nodiscard]] double rss(const Eigen::VectorXd& residuals, const Likelihood& likelihood) const;
+  [[nodiscard]] double rss(const VectorXd& residuals, const Likelihood& likelihood) const;
 
   /// The share of the data's variation about each observable's mean that these residuals leave
   /// unexplained.
-  [[nodiscard]] double unexplained(const Eigen::VectorXd& residuals,
-                                   const Likelihood& likelihood) const;
+  [[nodiscard]] double unexplained(const VectorXd& residuals, const Likelihood& likelihood) const;
 
   const System* system;
   std::optional<System> bench;     ///< If a run measures a learned term directly.
@@ -78,9 +77,9 @@ struct FitProblem {
   bool robust;
   std::vector<Run> runs;
   std::vector<Variable> variables;
-  Eigen::VectorXd start, lower, upper;  ///< In the optimiser's variables.
-  std::vector<Eigen::Index> frozen;     ///< These stay at their start.
-  double first_damping = 1e-2;          ///< As in Minimization.
+  VectorXd start, lower, upper;  ///< In the optimiser's variables.
+  std::vector<Index> frozen;     ///< These stay at their start.
+  double first_damping = 1e-2;   ///< As in Minimization.
   std::vector<SinglePrior> single_priors;
   std::vector<JointPrior> joint_priors;
   std::vector<Group> groups;

@@ -1,17 +1,18 @@
 #pragma once
 
 #include <ceres/cost_function.h>
-#include <Eigen/Core>
 
 #include <vector>
+
+#include "eigen.hpp"
 
 namespace odegraft {
 
 /// A joint normal prior on some variables: its residuals are root (z - centre) / scale.
 struct JointPrior {
-  std::vector<Eigen::Index> variables;
-  Eigen::MatrixXd root;
-  Eigen::VectorXd centre;
+  std::vector<Index> variables;
+  MatrixXd root;
+  VectorXd centre;
   double scale = 1;
 };
 
@@ -25,11 +26,11 @@ class JointPriorCost final : public ceres::CostFunction {
 
   bool Evaluate(double const* const* z, double* residuals, double** jacobians) const override {
     const auto& [variables, root, centre, scale] = prior_;
-    auto result = Eigen::VectorXd::Map(residuals, root.rows()).setZero();
-    for (Eigen::Index i = 0; i < root.cols(); ++i) {
+    auto result = VectorXd::Map(residuals, root.rows()).setZero();
+    for (Index i = 0; i < root.cols(); ++i) {
       result += root.col(i) * ((*z[i] - centre[i]) / scale);
       if (jacobians != nullptr && jacobians[i] != nullptr)
-        Eigen::VectorXd::Map(jacobians[i], root.rows()) = root.col(i) / scale;
+        VectorXd::Map(jacobians[i], root.rows()) = root.col(i) / scale;
     }
     return true;
   }

@@ -62,7 +62,7 @@ FitProblem Learning::problem_with(std::span<const FreeParameter> weights) const 
 
 // Suits a prior that is nearly right, whatever the parameters' starting values.
 TermFit Learning::from_best_without_terms(Solver& solver) {
-  Eigen::VectorXd start;
+  VectorXd start;
   if (!free_.empty() && options_.starts != 1) {
     const SearchResult found = odegraft::search(solver, problem_with({}), options_, progress_);
     if (std::isfinite(found.best.deviance)) start = found.best.z;
@@ -81,7 +81,7 @@ TermFit Learning::by_growing_horizons(Solver& solver) {
   for (const double share : {1.0 / 32, 1.0 / 16, 0.125, 0.18, 0.25, 0.35, 0.5, 0.7, 1.0}) {
     FitProblem part = plain_.first_part(share);
     if (share < 1 && part.observables.size() < least_measurements + free_.size()) continue;
-    TermFit fit(std::move(part), last ? last->problem().start : Eigen::VectorXd());
+    TermFit fit(std::move(part), last ? last->problem().start : VectorXd());
     if (last) fit.inherit(*last);
     fit.settle(solver, share < 1 ? 2 : most_rounds, goes_on_);
     if (share < 1) solves_ += fit.solves();
@@ -151,8 +151,8 @@ void Learning::conclude(FitSummary& summary) const {
   }
   if (!summary.status.ok()) return;
   const FitProblem& problem = best_->problem();
-  Eigen::VectorXd z(problem.size());
-  for (Eigen::Index i = 0; i < z.size(); ++i)
+  VectorXd z(problem.size());
+  for (Index i = 0; i < z.size(); ++i)
     z[i] = problem.variables[i].transform.variable(summary.parameters[i].value);
   keep_estimates(summary, problem.named_size());
 

@@ -48,8 +48,8 @@ struct Watch final : ceres::IterationCallback {
 };
 
 // As it is when each of many experiments has variables of its own.
-bool is_sparse(std::span<const ResidualBlock> blocks, Eigen::Index variables) {
-  constexpr Eigen::Index most_dense = 60;
+bool is_sparse(std::span<const ResidualBlock> blocks, Index variables) {
+  constexpr Index most_dense = 60;
   return variables > most_dense && std::ranges::all_of(blocks, [&](const ResidualBlock& x) {
            return 2 * std::ssize(x.variables) < variables;
          });
@@ -81,16 +81,15 @@ ceres::Solver::Options options_for(const Minimization& how, bool sparse) {
 
 }  // namespace
 
-std::optional<Linearization> linearize(std::span<const ResidualBlock> blocks,
-                                       const Eigen::VectorXd& z) {
-  Eigen::Index rows = 0;
+std::optional<Linearization> linearize(std::span<const ResidualBlock> blocks, const VectorXd& z) {
+  Index rows = 0;
   for (const ResidualBlock& block : blocks) rows += block.cost->num_residuals();
-  Linearization result{Eigen::VectorXd(rows), Eigen::MatrixXd::Zero(rows, z.size())};
-  Eigen::Index row = 0;
+  Linearization result{VectorXd(rows), MatrixXd::Zero(rows, z.size())};
+  Index row = 0;
   for (const auto& [cost, variables] : blocks) {
     std::vector<const double*> values;
     std::vector<double*> columns;
-    for (const Eigen::Index i : variables) {
+    for (const Index i : variables) {
       values.push_back(&z[i]);
       columns.push_back(&result.jacobian(row, i));
     }
@@ -100,20 +99,19 @@ std::optional<Linearization> linearize(std::span<const ResidualBlock> blocks,
   return result;
 }
 
-std::size_t minimize(std::span<const ResidualBlock> blocks, Eigen::VectorXd& z,
-                     const Minimization& how) {
+std::size_t minimize(std::span<const ResidualBlock> blocks, VectorXd& z, const Minimization& how) {
   Watch watch;
   watch.should_stop = how.should_stop;
   ceres::Problem problem;
   for (const auto& [cost, variables] : blocks) {
     std::vector<double*> values;
     values.reserve(variables.size());
-    for (const Eigen::Index i : variables) values.push_back(&z[i]);
+    for (const Index i : variables) values.push_back(&z[i]);
     problem.AddResidualBlock(new Shielded(*cost, watch.exception),
                              new ceres::ScaledLoss(nullptr, magnification, ceres::TAKE_OWNERSHIP),
                              values);
   }
-  for (Eigen::Index i = 0; i < z.size(); ++i) {
+  for (Index i = 0; i < z.size(); ++i) {
     if (!problem.HasParameterBlock(&z[i])) continue;
     if (how.held[i]) problem.SetParameterBlockConstant(&z[i]);
     if (std::isfinite(how.lower[i])) problem.SetParameterLowerBound(&z[i], 0, how.lower[i]);

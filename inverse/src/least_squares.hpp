@@ -1,7 +1,6 @@
 #pragma once
 
 #include <ceres/cost_function.h>
-#include <Eigen/Core>
 
 #include <functional>
 #include <memory>
@@ -9,23 +8,24 @@
 #include <span>
 #include <vector>
 
+#include "eigen.hpp"
+
 namespace odegraft {
 
 /// A part of a sum of squares. Each of its parameter blocks is one variable.
 struct ResidualBlock {
   std::unique_ptr<ceres::CostFunction> cost;
-  std::vector<Eigen::Index> variables;
+  std::vector<Index> variables;
 };
 
 /// Residuals, and their Jacobian by all variables, at one point.
 struct Linearization {
-  Eigen::VectorXd residuals;
-  Eigen::MatrixXd jacobian;
+  VectorXd residuals;
+  MatrixXd jacobian;
 };
 
 /// Stacks the blocks. Unset if one fails.
-std::optional<Linearization> linearize(std::span<const ResidualBlock> blocks,
-                                       const Eigen::VectorXd& z);
+std::optional<Linearization> linearize(std::span<const ResidualBlock> blocks, const VectorXd& z);
 
 struct Minimization {
   std::size_t max_iterations;
@@ -39,7 +39,7 @@ struct Minimization {
   /// Marquardt's first damping, as a share of each variable's curvature.
   double first_damping;
   /// For each variable: its bounds, and whether it is held where it is.
-  Eigen::VectorXd lower, upper;
+  VectorXd lower, upper;
   std::vector<bool> held;
   /// Asked after each accepted step, with `z` up to date.
   std::function<bool()> should_stop;
@@ -47,7 +47,6 @@ struct Minimization {
 
 /// Ceres's Levenberg-Marquardt. The blocks must be computable at the first `z`. Returns the
 /// iterations.
-std::size_t minimize(std::span<const ResidualBlock> blocks, Eigen::VectorXd& z,
-                     const Minimization& how);
+std::size_t minimize(std::span<const ResidualBlock> blocks, VectorXd& z, const Minimization& how);
 
 }  // namespace odegraft

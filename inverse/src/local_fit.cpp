@@ -9,8 +9,6 @@
 namespace odegraft {
 namespace {
 
-using Eigen::Index;
-
 // Whether doubling each variable, or its logarithm's moving by 1, would show in the residuals.
 // One that is held counts as showing.
 Eigen::ArrayX<bool> matters(const Optimum& point) {
@@ -30,7 +28,7 @@ bool is_far(const Optimum& point) {
 
 // With columns of unit length, and a ridge that keeps a solver's noise out of directions that the
 // data do not determine. Joint priors leave no such direction.
-void find_step(Optimum& point, const Eigen::VectorXd& gradient, bool has_joint_priors) {
+void find_step(Optimum& point, const VectorXd& gradient, bool has_joint_priors) {
   const double ridge = has_joint_priors ? 1e-13 : 1e-11;
   std::vector<Index> moving;
   for (Index i = 0; i < gradient.size(); ++i) {
@@ -39,10 +37,10 @@ void find_step(Optimum& point, const Eigen::VectorXd& gradient, bool has_joint_p
   point.step.setZero(gradient.size());
   point.gain = 0;
   if (moving.empty()) return;
-  Eigen::MatrixXd columns = point.at.jacobian(Eigen::all, moving);
-  const Eigen::VectorXd scales = columns.colwise().norm().cwiseInverse();
+  MatrixXd columns = point.at.jacobian(Eigen::all, moving);
+  const VectorXd scales = columns.colwise().norm().cwiseInverse();
   columns *= scales.asDiagonal();
-  Eigen::MatrixXd normal = ridge * Eigen::MatrixXd::Identity(columns.cols(), columns.cols());
+  MatrixXd normal = ridge * MatrixXd::Identity(columns.cols(), columns.cols());
   normal.selfadjointView<Eigen::Lower>().rankUpdate(columns.transpose());
   point.step(moving) =
       -scales.cwiseProduct(normal.llt().solve(scales.cwiseProduct(gradient(moving))));
@@ -55,7 +53,7 @@ void score(Optimum& point, const FitProblem& problem) {
   constexpr double floor = 1e-6;
   double varying = 0;
   point.signal = 0;
-  const Eigen::VectorXd& residuals = point.at.residuals;
+  const VectorXd& residuals = point.at.residuals;
   point.deviance = residuals.tail(residuals.size() - problem.measurement_count()).squaredNorm();
   for (const FitProblem::Group& group : problem.groups) {
     const auto count = static_cast<double>(group.rows.size());
@@ -79,9 +77,9 @@ void score(Optimum& point, const FitProblem& problem) {
 
 // The likeliest scale of these residuals, which have `freedom` degrees of it; for Student's t by
 // expectation-maximisation.
-double scale_of(const Eigen::ArrayXd& residuals, double freedom, bool robust) {
+double scale_of(const ArrayXd& residuals, double freedom, bool robust) {
   constexpr double nu = Likelihood::freedom;
-  const Eigen::ArrayXd squares = residuals.square();
+  const ArrayXd squares = residuals.square();
   double variance = squares.sum() / freedom;
   for (double before = infinity;
        robust && variance > 0 && std::abs(variance / before - 1) > 1e-9;) {
@@ -136,7 +134,7 @@ bool LocalFit::examine(Optimum& point) {
   point.likelihood = likelihood_;
   point.at = std::move(*at);
   point.squares = point.at.residuals.squaredNorm();
-  const Eigen::VectorXd gradient = point.at.jacobian.transpose() * point.at.residuals;
+  const VectorXd gradient = point.at.jacobian.transpose() * point.at.residuals;
   point.held = fixed_;
   for (Index i = 0; i < gradient.size(); ++i) {
     point.held[i] = point.held[i] || (point.z[i] <= problem_.lower[i] && gradient[i] >= 0) ||
@@ -159,7 +157,7 @@ bool LocalFit::reweigh(Optimum& point, double tolerance) {
     if (group.stated) continue;
     const std::size_t first = group.observables[0];
     const auto rows = static_cast<double>(group.rows.size());
-    const Eigen::ArrayXd plain = point.at.residuals(group.rows).unaryExpr([&](double r) {
+    const ArrayXd plain = point.at.residuals(group.rows).unaryExpr([&](double r) {
       return likelihood_.plain(r, first);
     });
     const double scale = std::max(scale_of(plain, spare * rows, problem_.robust),
@@ -208,7 +206,7 @@ std::size_t LocalFit::take_steps(Optimum& point, const Effort& effort, std::size
             (z >= how.upper.array() && z < problem_.upper.array()))
                .any();
   };
-  Eigen::VectorXd examined = point.z;
+  VectorXd examined = point.z;
   how.should_stop = [&] {
     examined = point.z;
     ++steps;
@@ -218,7 +216,7 @@ std::size_t LocalFit::take_steps(Optimum& point, const Effort& effort, std::size
   return (point.z == examined || examine(point)) && point.solved() && must_restart() ? used : 0;
 }
 
-Optimum LocalFit::descend(Eigen::VectorXd z, const Effort& effort) {
+Optimum LocalFit::descend(VectorXd z, const Effort& effort) {
   const auto out_of_budget = [&, before = solver_steps()] {
     return solver_steps() - before > effort.solver_steps;
   };

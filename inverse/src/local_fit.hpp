@@ -6,7 +6,7 @@
 namespace odegraft {
 
 struct Optimum {
-  Eigen::VectorXd z;
+  VectorXd z;
   Likelihood likelihood;
   Linearization at;
   double squares = infinity;  ///< Of at.residuals. Infinite if the point cannot be solved.
@@ -17,13 +17,13 @@ struct Optimum {
   double signal = 0;       ///< What `squares` would be for a wholly wrong prediction.
   std::vector<bool> held;  ///< The variables that are fixed, or press against a bound.
 
-  Eigen::VectorXd step;  ///< Gauss-Newton's, in the variables that are not held.
-  double gain = 0;       ///< What that step promises to take off `squares`.
+  VectorXd step;    ///< Gauss-Newton's, in the variables that are not held.
+  double gain = 0;  ///< What that step promises to take off `squares`.
 
   /// A parameter that mattered at the start no longer does, or none does: the descent has run out
   /// onto a plateau, where any number of starts would agree.
   bool stranded = false;
-  Eigen::Index idle = 0;  ///< How many parameters do not matter.
+  Index idle = 0;  ///< How many parameters do not matter.
 
   [[nodiscard]] bool solved() const { return std::isfinite(squares); }
 };
@@ -47,9 +47,9 @@ class LocalFit {
     std::vector<bool> fixed;                 ///< Or empty.
     const Likelihood* likelihood = nullptr;  ///< If given, the noise's scales stay these.
   };
-  Optimum descend(Eigen::VectorXd z, const Effort& effort);
+  Optimum descend(VectorXd z, const Effort& effort);
   /// All about a point, without moving it.
-  Optimum evaluate(Eigen::VectorXd z) { return descend(std::move(z), {.iterations = 0}); }
+  Optimum evaluate(VectorXd z) { return descend(std::move(z), {.iterations = 0}); }
 
   /// Takes plain Gauss-Newton steps while their gain falls. Near an optimum the solver's own error
   /// hides changes in the cost, which Ceres goes by, long before it hides the gradient.

@@ -4,11 +4,12 @@
 #include <odegraft/core/solver.hpp>
 
 #include <ceres/cost_function.h>
-#include <Eigen/Core>
 
 #include <memory>
 #include <span>
 #include <vector>
+
+#include "eigen.hpp"
 
 namespace odegraft {
 

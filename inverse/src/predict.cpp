@@ -31,14 +31,14 @@ Prediction predict(Solver& solver, const Experiment& experiment, const Calibrati
                              ? 0
                              : (std::isnan(fitted) ? kind.sigma.value_or(fitted)
                                                    : fitted * widening(calibration.freedom));
-    Eigen::MatrixXd gradients(path.rows, path.columns);
-    for (Eigen::Index row = 0; row < gradients.rows(); ++row) {
+    MatrixXd gradients(path.rows, path.columns);
+    for (Index row = 0; row < gradients.rows(); ++row) {
       gradients.row(row) = Eigen::RowVectorXd::Map(path.sensitivities(row, i), gradients.cols());
     }
-    const Eigen::ArrayXd deviations = fit_errors.deviations(gradients);
+    const ArrayXd deviations = fit_errors.deviations(gradients);
     for (std::size_t row = 0; row < path.rows; ++row) {
       const double value = path.value(row, i);
-      const double own = deviations[static_cast<Eigen::Index>(row)];
+      const double own = deviations[static_cast<Index>(row)];
       const double reach =
           normal_95 * std::hypot(kind.log_scale && own != 0 ? own / value : own, sigma);
       result.lower[row * names.size() + i] =

@@ -8,8 +8,6 @@
 namespace odegraft {
 namespace {
 
-using Eigen::Index;
-
 struct End {
   Index variable;
   double direction;            // 1 or -1
@@ -44,7 +42,7 @@ class Walk {
   }
 
   // `guess` is the move that the linearisation expects to reach the end, or 0 from a bound.
-  void run(const Eigen::VectorXd& guess) {
+  void run(const VectorXd& guess) {
     constexpr int most_points = 40;
     constexpr double tolerance = 0.02;
     const bool logarithm = problem_.variables[i_].transform.log_scale;
@@ -55,8 +53,8 @@ class Walk {
         logarithm ? 35 : 1e6 * std::max(size, first_distance(guess)));
     const std::size_t steps_before = local_.solver_steps();
     inner_ = {0, 0, optimum_.z};
-    slope_ = guess[i_] > 0 ? Eigen::VectorXd(end_.direction * guess / guess[i_])
-                           : Eigen::VectorXd::Zero(guess.size());
+    slope_ =
+        guess[i_] > 0 ? VectorXd(end_.direction * guess / guess[i_]) : VectorXd::Zero(guess.size());
     double distance =
         std::min({first_distance(guess), room, optimum_.z[i_] == 0 ? infinity : 2 * size});
     for (int count = 0; count < most_points && inner_.distance < room && end_.better.empty();
@@ -97,7 +95,7 @@ class Walk {
  private:
   struct Point {
     double distance, root;  // From the optimum; and of the height, which is 1 at the end.
-    Eigen::VectorXd z;
+    VectorXd z;
   };
 
   static double crossing(const Point& a, const Point& b) {
@@ -105,7 +103,7 @@ class Walk {
   }
 
   // From a bound, with the others held: 2 |g| d + |column|² d² = threshold.
-  [[nodiscard]] double first_distance(const Eigen::VectorXd& guess) const {
+  [[nodiscard]] double first_distance(const VectorXd& guess) const {
     if (guess[i_] > 0) return guess[i_];
     const auto column = optimum_.at.jacobian.col(i_);
     const double gradient = std::abs(column.dot(optimum_.at.residuals));
@@ -115,10 +113,10 @@ class Walk {
 
   // Finds the profile at this distance, and makes it the inner or the outer point.
   Point visit(double distance) {
-    Eigen::VectorXd z = inner_.z;
+    VectorXd z = inner_.z;
     z[i_] = optimum_.z[i_] + end_.direction * distance;
     z = z.cwiseMax(problem_.lower).cwiseMin(problem_.upper);
-    Eigen::VectorXd ahead = z;
+    VectorXd ahead = z;
     for (Index j = 0; j < z.size(); ++j) {
       const double longest = problem_.variables[j].transform.log_scale ? 3 : infinity;
       if (!effort_.fixed[j])
@@ -155,7 +153,7 @@ class Walk {
   LocalFit::Effort effort_{};
   Point inner_;
   std::optional<Point> outer_;
-  Eigen::VectorXd slope_;  // Of the path, by distance.
+  VectorXd slope_;  // Of the path, by distance.
 };
 
 // Whether a solver with this relative error can show a rise of `threshold` in the sum of squares.
@@ -184,10 +182,10 @@ void record(const End& end, const FitProblem& problem, const Optimum& optimum,
 
 }  // namespace
 
-std::optional<Eigen::VectorXd> profile_all(const Solver& solver, const FitProblem& problem,
-                                           const Optimum& optimum, const Uncertainty& uncertainty,
-                                           const FitOptions& options, ProgressCheck& progress,
-                                           FitSummary& summary) {
+std::optional<VectorXd> profile_all(const Solver& solver, const FitProblem& problem,
+                                    const Optimum& optimum, const Uncertainty& uncertainty,
+                                    const FitOptions& options, ProgressCheck& progress,
+                                    FitSummary& summary) {
   constexpr Index most_coupled = 100;
   if (problem.size() > most_coupled && problem.has_shared()) {
     summary.warnings.push_back(fmt::format(
@@ -230,7 +228,7 @@ std::optional<Eigen::VectorXd> profile_all(const Solver& solver, const FitProble
   summary.solves += team.solves();
 
   for (const End& end : ends) {
-    if (!end.better.empty()) return Eigen::VectorXd::Map(end.better.data(), problem.size());
+    if (!end.better.empty()) return VectorXd::Map(end.better.data(), problem.size());
     record(end, problem, optimum, summary);
   }
   return std::nullopt;

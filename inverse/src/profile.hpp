@@ -10,9 +10,9 @@ namespace odegraft {
 /// scout is used where it is accurate enough.
 ///
 /// If it comes upon a better point than the optimum, it returns that.
-std::optional<Eigen::VectorXd> profile_all(const Solver& solver, const FitProblem& problem,
-                                           const Optimum& optimum, const Uncertainty& uncertainty,
-                                           const FitOptions& options, ProgressCheck& progress,
-                                           FitSummary& summary);
+std::optional<VectorXd> profile_all(const Solver& solver, const FitProblem& problem,
+                                    const Optimum& optimum, const Uncertainty& uncertainty,
+                                    const FitOptions& options, ProgressCheck& progress,
+                                    FitSummary& summary);
 
 }  // namespace odegraft

@@ -15,10 +15,6 @@
 namespace odegraft {
 namespace {
 
-using Eigen::ArrayXd;
-using Eigen::Index;
-using Eigen::MatrixXd;
-
 constexpr Index team_size = smallest_batch;  // Chains that move together, one in each SIMD lane.
 constexpr Index teams = 2;
 constexpr Index chains = teams * team_size;
@@ -56,7 +52,7 @@ MatrixXd first_shape(const FitProblem& problem, const Optimum& optimum,
                      const Uncertainty& uncertainty) {
   MatrixXd precision =
       optimum.at.jacobian.transpose() * optimum.at.jacobian / uncertainty.variance();
-  const Eigen::VectorXd gradient =
+  const VectorXd gradient =
       optimum.at.jacobian.transpose() * optimum.at.residuals / uncertainty.variance();
   for (Index i = 0; i < problem.size(); ++i) {
     const double width =

@@ -9,8 +9,6 @@
 namespace odegraft {
 namespace {
 
-using Eigen::Index;
-
 constexpr std::size_t starts_per_round = 8;
 constexpr std::size_t least_starts = 16;
 constexpr std::size_t most_starts = 128;
@@ -33,7 +31,7 @@ class Search {
     }
   }
 
-  SearchResult run(const Eigen::VectorXd& first, ProgressCheck& progress) {
+  SearchResult run(const VectorXd& first, ProgressCheck& progress) {
     const std::size_t limit = shared_.empty() ? 1 : options_.starts.value_or(most_starts);
     const std::size_t round = std::max(starts_per_round, options_.starts.value_or(0) / 8);
     begin(first, limit > 1);
@@ -93,7 +91,7 @@ class Search {
 
   // The first start shows what one should cost, since a wild one can make the equations very stiff,
   // and what size to give a parameter that was started at 0.
-  void begin(const Eigen::VectorXd& first, bool more_follow) {
+  void begin(const VectorXd& first, bool more_follow) {
     constexpr std::size_t solves_worth = 300;
     constexpr std::size_t least_steps = 20'000;
     LocalFit& local = team_[0];
@@ -111,7 +109,7 @@ class Search {
 
   // For a start that is wrong by orders of magnitude, as when it is in other units: gives each
   // variable in turn its best power of ten.
-  Eigen::VectorXd scan_decades(Eigen::VectorXd z) {
+  VectorXd scan_decades(VectorXd z) {
     constexpr int most_decades = 12;
     constexpr std::size_t most_passes = 3;
     // A variable that is off a plateau must first be found with the others as they are.
@@ -119,7 +117,7 @@ class Search {
       Candidate best{z, team_[0].evaluate(z).deviance};
       for (const Index i : shared_) {
         for (int decades = -most_decades; decades <= most_decades; ++decades) {
-          Eigen::VectorXd tried = z;
+          VectorXd tried = z;
           const double factor = std::pow(10, decades);
           tried[i] = problem_.variables[i].transform.log_scale ? z[i] + std::log(factor)
                                                                : (z[i] != 0 ? z[i] : 1) * factor;
@@ -147,7 +145,7 @@ class Search {
     });
   }
 
-  [[nodiscard]] Eigen::VectorXd start(std::size_t index) const {
+  [[nodiscard]] VectorXd start(std::size_t index) const {
     const bool has_best = std::isfinite(result_.best.deviance);
     if (index % 4 == 3 && has_best) {
       if (auto z = exchanged(index / 4)) return *z;
@@ -155,17 +153,16 @@ class Search {
     Random random(options_.seed, index);
     const double boldness =
         result_.confirmations == 0 ? 1 + static_cast<double>(index % most_starts) / 16 : 1;
-    Eigen::VectorXd z = has_best ? result_.best.z : centre_;
+    VectorXd z = has_best ? result_.best.z : centre_;
     if (index % 2 == 0) z(shared_) = centre_(shared_);
     return moved(z, boldness, random);
   }
 
   // Within a random number of decades, or anywhere between two bounds, or with some signs changed.
-  [[nodiscard]] Eigen::VectorXd moved(const Eigen::VectorXd& centre, double boldness,
-                                      Random& random) const {
+  [[nodiscard]] VectorXd moved(const VectorXd& centre, double boldness, Random& random) const {
     const double reach = boldness * std::pow(10, random.uniform(-0.5, 0.7));  // In e-folds.
     const bool anywhere = random.uniform() < 0.25;
-    Eigen::VectorXd z = centre;
+    VectorXd z = centre;
     for (const Index i : shared_) {
       const double low = problem_.lower[i];
       const double high = problem_.upper[i];
@@ -187,11 +184,11 @@ class Search {
 
   // Many models have a twin optimum with two rates the other way round. Unset once all pairs are
   // used.
-  [[nodiscard]] std::optional<Eigen::VectorXd> exchanged(std::size_t pair) const {
+  [[nodiscard]] std::optional<VectorXd> exchanged(std::size_t pair) const {
     std::size_t gap = 1;
     while (gap < shared_.size() && pair >= shared_.size() - gap) pair -= shared_.size() - gap++;
     if (gap == shared_.size()) return std::nullopt;
-    Eigen::VectorXd z = result_.best.z;
+    VectorXd z = result_.best.z;
     for (const auto& [to, from] :
          {std::pair(shared_[pair], shared_[pair + gap]), {shared_[pair + gap], shared_[pair]}}) {
       z[to] = problem_.variables[to].transform.variable(problem_.value(from, result_.best.z[from]));
@@ -225,17 +222,17 @@ class Search {
   FitTeam team_;
   std::vector<Index> shared_;
   LocalFit::Effort effort_{options_.max_iterations, search_tolerance};
-  Eigen::VectorXd centre_;
+  VectorXd centre_;
   SearchResult result_;
 };
 
 // Searches one run's own variables, with the shared ones at z. The result is in the whole problem's
 // terms.
 SearchResult search_alone(const Solver& solver, const FitProblem& problem, std::size_t run,
-                          const Eigen::VectorXd& z, const FitOptions& options) {
+                          const VectorXd& z, const FitOptions& options) {
   std::vector<Index> own;
   std::vector<FreeParameter> free;
-  Eigen::VectorXd start = z;
+  VectorXd start = z;
   for (const Index i : problem.runs[run].variables) {
     if (!problem.variables[i].run) continue;
     own.push_back(i);
@@ -266,14 +263,14 @@ SearchResult search_alone(const Solver& solver, const FitProblem& problem, std::
 
 // Chance would hardly put every experiment's own variables in their best basin at once, so each is
 // searched alone. The result's best has the best of each, and its others are twins of that.
-SearchResult search_each(const Solver& solver, const FitProblem& problem, const Eigen::VectorXd& z,
+SearchResult search_each(const Solver& solver, const FitProblem& problem, const VectorXd& z,
                          const FitOptions& options) {
   std::vector<SearchResult> parts(problem.runs.size());
   parallel_for(parts.size(), solver.threads(), [&](std::size_t run, std::size_t) {
     parts[run] = search_alone(solver, problem, run, z, options);
   });
   SearchResult total{.best = {z}};
-  Eigen::VectorXd& best = total.best.z;
+  VectorXd& best = total.best.z;
   for (std::size_t run = 0; run < parts.size(); ++run) {
     const std::vector<Index>& own = problem.runs[run].variables;
     best(own) = parts[run].best.z(own);

@@ -8,7 +8,7 @@ namespace odegraft {
 
 /// Where a descent ended.
 struct Candidate {
-  Eigen::VectorXd z;
+  VectorXd z;
   double deviance = infinity;
   bool stranded = false;
   double unexplained = 0;  ///< As FitProblem gives it.

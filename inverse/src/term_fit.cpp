@@ -9,10 +9,6 @@
 namespace odegraft {
 namespace {
 
-using Eigen::Index;
-using Eigen::MatrixXd;
-using Eigen::VectorXd;
-
 constexpr Index prior_points = 100;
 // Joint priors keep a last layer's steps short, and more damping would stall its weak directions.
 constexpr double linear_damping = 1e-5;

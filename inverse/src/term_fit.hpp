@@ -15,7 +15,7 @@ inline constexpr double negligible_gain = 0.04;
 class TermFit {
  public:
   /// The problem has those variables. It starts at `start`, which may leave out the hidden layers.
-  TermFit(FitProblem problem, const Eigen::VectorXd& start);
+  TermFit(FitProblem problem, const VectorXd& start);
 
   /// The free parameters that stand for the weights to be fitted.
   static std::vector<FreeParameter> weights_of(const System& system, bool hidden);

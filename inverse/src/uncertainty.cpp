@@ -14,16 +14,13 @@
 namespace odegraft {
 namespace {
 
-using Eigen::Index;
-using Eigen::MatrixXd;
-
 // A robust residual this large has next to no part in the estimate.
 constexpr double outlier = 3.5;
 
 std::vector<ResidualSeries> split_by_observable(const FitProblem& problem, const Optimum& point,
                                                 const MatrixXd& basis) {
-  const Eigen::VectorXd& residuals = point.at.residuals;
-  Eigen::VectorXd fitted(residuals.size());
+  const VectorXd& residuals = point.at.residuals;
+  VectorXd fitted(residuals.size());
   std::vector<ResidualSeries> all(problem.noise.size());
   std::vector<std::vector<Index>> rows(all.size());
   Index row = 0;
@@ -91,7 +88,7 @@ void Uncertainty::split_directions() {
   root_ = loose_ = MatrixXd(jacobian.cols(), 0);
   if (free.empty()) return;
   MatrixXd scaled = jacobian(Eigen::all, free);
-  const Eigen::VectorXd scales =
+  const VectorXd scales =
       scaled.colwise().stableNorm().unaryExpr([](double x) { return x > 1e-100 ? 1 / x : 1; });
   scaled *= scales.asDiagonal();
   const Eigen::SelfAdjointEigenSolver<MatrixXd> solver(scaled.transpose() * scaled);
@@ -109,8 +106,7 @@ void Uncertainty::split_directions() {
 }
 
 // Bartlett's test, at 1%, of whether the observables' residuals are of one size.
-bool Uncertainty::outputs_differ(const Eigen::ArrayXd& squares,
-                                 const Eigen::ArrayXd& freedoms) const {
+bool Uncertainty::outputs_differ(const ArrayXd& squares, const ArrayXd& freedoms) const {
   constexpr double least_freedom = 2;
   const auto tested = freedoms >= least_freedom && squares > 0;
   const auto count = static_cast<double>(tested.count());
@@ -128,8 +124,8 @@ void Uncertainty::judge_noise() {
   constexpr double solvers_error = 1e-15;  // Squared, and as a share of the signal.
   const MatrixXd basis = point_.at.jacobian * root_;
   const std::vector<ResidualSeries> all = split_by_observable(problem_, point_, basis);
-  Eigen::ArrayXd squares(all.size());
-  Eigen::ArrayXd freedoms(all.size());
+  ArrayXd squares(all.size());
+  ArrayXd freedoms(all.size());
   for (Index j = 0; j < squares.size(); ++j) {
     squares[j] = all[j].residuals.squaredNorm();
     freedoms[j] = static_cast<double>(all[j].residuals.size()) - all[j].basis.squaredNorm();
@@ -156,7 +152,7 @@ void Uncertainty::judge_noise() {
     if (noisy && !problem_.robust && !problem_.noise[j].log_scale) {
       if (const auto own = uneven_variances(all[j].residuals, all[j].fitted, freedoms[j])) {
         // With correlated residuals, the wider of the two accounts stands.
-        Eigen::ArrayXd more = *own - variance;
+        ArrayXd more = *own - variance;
         if (correlation) more = more.max(0);
         covariance_ += rows.transpose() * more.matrix().asDiagonal() * rows;
         uneven_[j] = true;
@@ -178,7 +174,7 @@ bool Uncertainty::exceeds_stated_noise() const {
 
 bool Uncertainty::is_optimal(double share_of_error) const {
   constexpr double rounding = 1e-6;  // A surrogate's floats resolve no better.
-  const Eigen::VectorXd gradient = point_.at.jacobian.transpose() * point_.at.residuals;
+  const VectorXd gradient = point_.at.jacobian.transpose() * point_.at.residuals;
   const double variance =
       problem_.settled ? 1 : point_.squares / static_cast<double>(point_.at.residuals.size());
   return (root_.transpose() * gradient).squaredNorm() <=
@@ -193,12 +189,12 @@ double Uncertainty::threshold(Index i) const {
          (length > 0 ? root_.row(i).dot(covariance_ * root_.row(i).transpose()) / length : typical);
 }
 
-Eigen::VectorXd Uncertainty::move_to_end(Index i) const {
+VectorXd Uncertainty::move_to_end(Index i) const {
   return std::sqrt(threshold(i)) * root_ * root_.row(i).normalized().transpose();
 }
 
-Eigen::VectorXd Uncertainty::slopes() const {
-  return Eigen::VectorXd::NullaryExpr(problem_.size(), [&](Index i) {
+VectorXd Uncertainty::slopes() const {
+  return VectorXd::NullaryExpr(problem_.size(), [&](Index i) {
     const Transform& transform = problem_.variables[i].transform;
     return transform.log_scale ? transform(point_.z[i]) : transform.scale;
   });
@@ -238,7 +234,7 @@ FitSummary Uncertainty::summary() const {
       problem_.robust
           ? 1.2
           : (problem_.single_priors.empty() && !problem_.settled ? point_.squares / freedom_ : 1);
-  const Eigen::VectorXd slope = slopes();
+  const VectorXd slope = slopes();
   const auto has_error = [&](Index i) { return determined_[i] && freedom_ > 0; };
   for (Index i = 0; i < problem_.size(); ++i) {
     Estimate& estimate =

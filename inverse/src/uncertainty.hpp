@@ -17,14 +17,14 @@ class Uncertainty {
   [[nodiscard]] bool is_optimal(double share_of_error) const;
 
   /// Whether variable i is off its bounds, and no change in the others can make up for one in it.
-  [[nodiscard]] bool is_determined(Eigen::Index i) const { return determined_[i]; }
+  [[nodiscard]] bool is_determined(Index i) const { return determined_[i]; }
   /// Whether there is anything to tell the noise's size by.
   [[nodiscard]] bool has_intervals() const { return quantile_ > 0; }
 
   /// The rise in the sum of squares at the ends of variable i's 95% interval.
-  [[nodiscard]] double threshold(Eigen::Index i) const;
+  [[nodiscard]] double threshold(Index i) const;
   /// The move of all variables, in the linearised problem, that takes variable i to its upper end.
-  [[nodiscard]] Eigen::VectorXd move_to_end(Eigen::Index i) const;
+  [[nodiscard]] VectorXd move_to_end(Index i) const;
 
   /// The residuals' variance, as Optimum::likelihood scales them.
   [[nodiscard]] double variance() const { return variance_; }
@@ -39,20 +39,19 @@ class Uncertainty {
  private:
   void split_directions();
   void judge_noise();
-  [[nodiscard]] bool outputs_differ(const Eigen::ArrayXd& squares,
-                                    const Eigen::ArrayXd& freedoms) const;
+  [[nodiscard]] bool outputs_differ(const ArrayXd& squares, const ArrayXd& freedoms) const;
   [[nodiscard]] Calibration calibration() const;
-  [[nodiscard]] Eigen::VectorXd slopes() const;
+  [[nodiscard]] VectorXd slopes() const;
   void warn_of_estimates(FitSummary& summary) const;
   void warn_of_residuals(std::vector<std::string>& warnings) const;
 
   const Optimum& point_;
   const FitProblem& problem_;
   std::vector<bool> determined_;
-  Eigen::MatrixXd root_;   // root root' is the pseudo-inverse of J' J,
-  Eigen::MatrixXd loose_;  // and these columns span what that leaves out.
+  MatrixXd root_;   // root root' is the pseudo-inverse of J' J,
+  MatrixXd loose_;  // and these columns span what that leaves out.
   double freedom_ = 0, variance_ = 1, quantile_ = 0;
-  Eigen::MatrixXd covariance_;  // Of the estimate, in the columns of root_, for the noise as it is.
+  MatrixXd covariance_;  // Of the estimate, in the columns of root_, for the noise as it is.
   std::vector<double> rho_, sigmas_;
   std::vector<bool> uneven_;
 };

@@ -7,9 +7,6 @@
 namespace odegraft {
 namespace {
 
-using Eigen::Index;
-using Eigen::MatrixXd;
-
 // Solves the problem at the present scales. Sets the leverages, and gives each component's sum of
 // squared residuals and the logarithm of the normal matrix's determinant.
 std::pair<std::vector<double>, double> solve(std::vector<VarianceComponent>& components) {
@@ -22,13 +19,12 @@ std::pair<std::vector<double>, double> solve(std::vector<VarianceComponent>& com
     height += x.rows.rows();
   }
   const auto jacobian = all.leftCols(all.cols() - 1);
-  const Eigen::VectorXd lengths =
+  const VectorXd lengths =
       jacobian.colwise().norm().unaryExpr([](double x) { return x > 0 ? x : 1; });
   Eigen::ColPivHouseholderQR<MatrixXd> qr(jacobian * lengths.cwiseInverse().asDiagonal());
   const Index rank = qr.setThreshold(1e-8).rank();
   const MatrixXd basis = qr.householderQ() * MatrixXd::Identity(height, rank);
-  const Eigen::VectorXd residuals =
-      all.rightCols(1) - basis * (basis.transpose() * all.rightCols(1));
+  const VectorXd residuals = all.rightCols(1) - basis * (basis.transpose() * all.rightCols(1));
 
   std::vector<double> squares;
   height = 0;
@@ -64,7 +60,7 @@ double rescale(std::vector<VarianceComponent>& components, const std::vector<dou
 
 }  // namespace
 
-void VarianceComponent::observe(const MatrixXd& jacobian, const Eigen::VectorXd& residuals) {
+void VarianceComponent::observe(const MatrixXd& jacobian, const VectorXd& residuals) {
   count = static_cast<double>(residuals.size());
   rows.resize(jacobian.rows(), jacobian.cols() + 1);
   rows << jacobian, residuals;

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <Eigen/Core>
-
 #include <vector>
+
+#include "eigen.hpp"
 
 namespace odegraft {
 
@@ -11,7 +11,7 @@ namespace odegraft {
 struct VarianceComponent {
   /// The rows' Jacobian with their residuals as a last column, unscaled. Only its Gram matrix
   /// counts.
-  Eigen::MatrixXd rows;
+  MatrixXd rows;
   double count = 0;  ///< How many there were.
   double scale = 1;
 
@@ -26,7 +26,7 @@ struct VarianceComponent {
   double leverage = 0;  ///< How many unknowns these rows determine.
 
   /// Takes the rows, and keeps a small matrix with the same Gram matrix.
-  void observe(const Eigen::MatrixXd& jacobian, const Eigen::VectorXd& residuals);
+  void observe(const MatrixXd& jacobian, const VectorXd& residuals);
 };
 
 /// Moves the scales to those that make the data most likely, with the unknowns integrated out

@@ -3,8 +3,6 @@
 namespace odegraft {
 namespace {
 
-using Eigen::ArrayXXd;
-
 // One side of the bounds, in a primal-dual interior-point method. Its terms are zero where it is
 // infinite.
 struct Wall {
@@ -23,7 +21,7 @@ double longest_step(const ArrayXXd& value, const ArrayXXd& change) {
 // An active set would take hundreds of bounds one by one. The barrier's Newton step is one more
 // spring at each node.
 std::optional<Forecast> solve_within(Smoother& smoother, std::span<const Range> bounds,
-                                     const Springs& springs, const Eigen::ArrayXd& influences,
+                                     const Springs& springs, const ArrayXd& influences,
                                      double variance) {
   constexpr int most_steps = 80;
   if (!smoother.solve(springs)) return std::nullopt;

@@ -24,8 +24,8 @@ class Descent {
       if (solution_.converged && deviance_of(problem_, smooth) < tuned.deviance + negligible)
         return;
       adopt(smooth = tuned.setting);
-      const Eigen::MatrixXd steps = solution_.path.steps;
-      const Eigen::MatrixXd gradients = solution_.path.gradients;
+      const MatrixXd steps = solution_.path.steps;
+      const MatrixXd gradients = solution_.path.gradients;
       // A setting from a poor linearisation is not worth following far.
       solution_.converged = minimize(round + 1 < most_rounds ? 3 + 4 * round : 200);
       const bool linear = solution_.path.steps.isApprox(steps, 1e-7) &&
@@ -35,7 +35,7 @@ class Descent {
   }
 
   void fit_closely() {
-    const Eigen::ArrayXd influence = influences(problem_.record, solution_.path);
+    const ArrayXd influence = influences(problem_.record, solution_.path);
     const auto count = static_cast<double>(problem_.record.data.size());
     for (const double share : {1e-1, 1e-3, 1e-5}) {
       solution_.setting = {
@@ -68,8 +68,8 @@ class Descent {
   // does in that step.
   [[nodiscard]] Springs damping(const Forecast& step, double gain, double share) const {
     const Path& now = solution_.path;
-    const Eigen::ArrayXd moves = (step.path.inputs - now.inputs).rowwise().squaredNorm();
-    const Eigen::ArrayXd shifts = (step.path.statics - now.statics).cwiseAbs2();
+    const ArrayXd moves = (step.path.inputs - now.inputs).rowwise().squaredNorm();
+    const ArrayXd shifts = (step.path.statics - now.statics).cwiseAbs2();
     const double each = share * gain / static_cast<double>(moves.size() + problem_.statics.free);
     return {(each / (moves + 1e-100)).replicate(1, now.inputs.cols()), now.inputs,
             each / (shifts + 1e-6)};
@@ -78,7 +78,7 @@ class Descent {
   // True if it has converged.
   bool minimize(int iterations) {
     constexpr double most_damping = 1e5;
-    const Eigen::ArrayXd influence = influences(problem_.record, solution_.path);
+    const ArrayXd influence = influences(problem_.record, solution_.path);
     const double variance = solution_.setting.variance;
     const double noise = variance * static_cast<double>(problem_.record.data.size());
     double share = 0;

@@ -7,10 +7,6 @@
 namespace odegraft {
 namespace {
 
-using Eigen::ArrayXXd;
-using Eigen::Index;
-using Eigen::MatrixXd;
-
 class Describer {
  public:
   Describer(const System& system, const Linearized& problem, std::span<const Range> bounds,
@@ -128,9 +124,8 @@ class Describer {
       loose.priors[i] = {
           {0}, loose.variance / (100 * solution_.path.inputs.row(i).cwiseAbs2().mean() + 1e-100)};
     }
-    const Eigen::ArrayXd unaided =
-        (loose.variance * problem_.solved(loose).variances().statics).sqrt();
-    const Eigen::VectorXd values = statics_.values(solution_.path.statics);
+    const ArrayXd unaided = (loose.variance * problem_.solved(loose).variances().statics).sqrt();
+    const VectorXd values = statics_.values(solution_.path.statics);
     const MatrixXd slopes = statics_.slopes(solution_.path.statics);
     for (Index j = 0; j < statics_.free; ++j) {
       const FreeParameter& free = statics_.quantities[j];
@@ -142,9 +137,8 @@ class Describer {
         out_.inseparable.push_back(free.name(system_));
       }
       const auto end = [&](double side) {
-        return statics_.values(solution_.path.statics +
-                               side * normal_95 * deviation *
-                                   Eigen::VectorXd::Unit(statics_.size(), j))[j];
+        return statics_.values(solution_.path.statics + side * normal_95 * deviation *
+                                                            VectorXd::Unit(statics_.size(), j))[j];
       };
       out_.result.parameters.push_back(
           {{free.name(system_), "", values[j]}, slopes(j, j) * deviation, end(-1), end(1)});

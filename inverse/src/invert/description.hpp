@@ -6,7 +6,7 @@ namespace odegraft {
 
 struct Description {
   Inversion result;
-  Eigen::ArrayXXd reach;  ///< The band's half-width: [input][node].
+  ArrayXXd reach;  ///< The band's half-width: [input][node].
   /// The free parameters that the inputs could stand in for.
   std::vector<std::string> inseparable;
 };

@@ -6,13 +6,8 @@
 #include <ceres/gradient_problem_solver.h>
 #include <fmt/format.h>
 
-#include "shape.hpp"
-
 namespace odegraft {
 namespace {
-
-using Eigen::Index;
-using Eigen::VectorXd;
 
 // Of the inputs' values, input after input. The misfit is relative to the data's size, and the
 // residual to the rates'.
@@ -135,8 +130,8 @@ void run_lbfgs(Loss& loss, VectorXd& values) {
 void run_adam(Loss& loss, VectorXd& values, std::size_t steps) {
   const double first_rate = 1e-2 * std::max(1.0, values.lpNorm<Eigen::Infinity>());
   VectorXd gradient(values.size());
-  Eigen::ArrayXd mean = Eigen::ArrayXd::Zero(values.size());
-  Eigen::ArrayXd square = mean;
+  ArrayXd mean = ArrayXd::Zero(values.size());
+  ArrayXd square = mean;
   for (std::size_t step = 1; step <= steps && std::isfinite(loss(values.data(), gradient));
        ++step) {
     const auto count = static_cast<double>(step);
@@ -152,7 +147,7 @@ void run_adam(Loss& loss, VectorXd& values, std::size_t steps) {
 
 Status minimize_on_network(Solver& network, const Experiment& experiment, const Record& record,
                            std::span<const std::size_t> unknown, const InvertOptions& options,
-                           Eigen::MatrixXd& inputs) {
+                           MatrixXd& inputs) {
   constexpr Index most_values = 2000;
   if (network.restarts_anywhere() || network.system().is_opaque() || inputs.size() > most_values) {
     throw InputError(

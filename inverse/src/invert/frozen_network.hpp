@@ -12,6 +12,6 @@ namespace odegraft {
 /// `inputs` is [unknown input][node], and holds the start.
 Status minimize_on_network(Solver& network, const Experiment& experiment, const Record& record,
                            std::span<const std::size_t> unknown, const InvertOptions& options,
-                           Eigen::MatrixXd& inputs);
+                           MatrixXd& inputs);
 
 }  // namespace odegraft

@@ -12,9 +12,6 @@
 namespace odegraft {
 namespace {
 
-using Eigen::Index;
-using Eigen::MatrixXd;
-
 void check(const System& system, std::span<const std::size_t> unknown,
            const InvertOptions& options) {
   constexpr std::size_t highest_order = 6;
@@ -134,8 +131,7 @@ class Inverter {
   }
 
   // Whether over a fifth of the values lie outside the band, by over 1% of the answer's size.
-  [[nodiscard]] bool is_far_from_answer(const MatrixXd& inputs,
-                                        const Eigen::ArrayXXd& reach) const {
+  [[nodiscard]] bool is_far_from_answer(const MatrixXd& inputs, const ArrayXXd& reach) const {
     const double slack = 1e-2 * solution_.path.inputs.lpNorm<Eigen::Infinity>();
     return ((inputs - solution_.path.inputs).array().abs() > reach + slack).cast<double>().mean() >
            0.2;

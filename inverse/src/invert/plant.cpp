@@ -10,10 +10,6 @@
 namespace odegraft {
 namespace {
 
-using Eigen::Index;
-using Eigen::MatrixXd;
-using Eigen::VectorXd;
-
 // By scaling, a Taylor series and squaring.
 MatrixXd exponential(MatrixXd x) {
   const int halvings = std::clamp(std::ilogb(x.lpNorm<1>() + 1e-300) + 3, 0, 100);

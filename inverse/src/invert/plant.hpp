@@ -3,8 +3,7 @@
 #include <odegraft/core/formulas.hpp>
 #include <odegraft/inverse/invert.hpp>
 
-#include <Eigen/Core>
-
+#include "eigen.hpp"
 #include "record.hpp"
 #include "statics.hpp"
 
@@ -12,21 +11,21 @@ namespace odegraft {
 
 /// A solution on a record's grid, with its linearisation.
 struct Path {
-  Eigen::MatrixXd inputs;  ///< [unknown input][node]
-  Eigen::VectorXd statics;
-  Eigen::MatrixXd states;  ///< [state][node]
-  Eigen::VectorXd residuals;
+  MatrixXd inputs;  ///< [unknown input][node]
+  VectorXd statics;
+  MatrixXd states;  ///< [state][node]
+  VectorXd residuals;
   Status status;
   std::size_t solver_steps = 0;
   std::size_t most_solver_steps = std::numeric_limits<std::size_t>::max();
   double floor = 0;  ///< A sum of squared residuals that is lost in the solver's own error.
 
-  Eigen::MatrixXd start;  ///< The first states, by the statics.
+  MatrixXd start;  ///< The first states, by the statics.
   /// Side by side for each interval: the states at its end, by those at its start, the statics, and
   /// the inputs at its start and then at its end.
-  Eigen::MatrixXd steps;
+  MatrixXd steps;
   /// A column for each datum: its residual by the states, the statics and the inputs.
-  Eigen::MatrixXd gradients;
+  MatrixXd gradients;
 };
 
 /// Solves and linearises a record interval by interval, so that the cost is linear in its length.
@@ -46,19 +45,18 @@ class Plant {
   /// Whether the next three can be used, to choose each input with the states so far in view.
   [[nodiscard]] bool goes_stepwise() const { return solver_.restarts_anywhere(); }
   bool begin(Path& path);
-  bool observe(Path& path, Eigen::Index node);
+  bool observe(Path& path, Index node);
   /// To the next node, whose inputs are set.
-  bool step(Path& path, Eigen::Index node);
+  bool step(Path& path, Index node);
 
   /// Unknown input i, from its row of `values`.
-  [[nodiscard]] Input input(const Eigen::MatrixXd& values, Eigen::Index i) const;
+  [[nodiscard]] Input input(const MatrixXd& values, Index i) const;
 
  private:
   void solve_whole(const Path& path);
   bool simulate_whole(Path& path);
-  void linearize_rates(Path& path, Eigen::Index node);
-  void load(Formulas& formulas, double t, const Eigen::VectorXd& states,
-            const Eigen::VectorXd& unknown) const;
+  void linearize_rates(Path& path, Index node);
+  void load(Formulas& formulas, double t, const VectorXd& states, const VectorXd& unknown) const;
   // Adds a derivative by one of the system's variables to those by the states, the statics and the
   // inputs.
   template <class Row>
@@ -69,17 +67,17 @@ class Plant {
   const Record& record_;
   std::span<const std::size_t> unknown_;
   const Statics& statics_;
-  Eigen::Index n_, m_;  // The numbers of states and of unknown inputs.
-  Eigen::Index width_;  // Of one interval's part of Path::steps.
+  Index n_, m_;  // The numbers of states and of unknown inputs.
+  Index width_;  // Of one interval's part of Path::steps.
 
   Case conditions_;
   Sensitivities wanted_;
-  Eigen::MatrixXd by_parameter_;  // [system's parameter][static]
+  MatrixXd by_parameter_;  // [system's parameter][static]
   Formulas initial_, outputs_;
   std::optional<Formulas> rates_;
   std::vector<double> seed_;
   Trajectory result_;
-  Eigen::VectorXd state_, input_;
+  VectorXd state_, input_;
 };
 
 }  // namespace odegraft

@@ -5,8 +5,6 @@
 namespace odegraft {
 namespace {
 
-using Eigen::Index;
-
 // Of two filters' outputs, a and b places before the chain's end, times twice the rate:
 // C(a + b, a) / 2^(a + b).
 double stationary_covariance(Index a, Index b) {
@@ -49,12 +47,11 @@ void Shape::step(double h, RowMatrix& map) const {
 RowMatrix Shape::start(double first_step) const {
   if (order == 0) return RowMatrix::Constant(1, 1, std::sqrt(first_step));
   if (!is_stationary()) return RowMatrix::Zero(0, size());
-  const Eigen::MatrixXd covariance =
-      Eigen::MatrixXd::NullaryExpr(order, order, [&](Index i, Index j) {
-        return stationary_covariance(order - 1 - i, order - 1 - j) /
-               stationary_covariance(order - 1, order - 1);
-      });
-  return covariance.llt().matrixL().solve(Eigen::MatrixXd::Identity(order, size()));
+  const MatrixXd covariance = MatrixXd::NullaryExpr(order, order, [&](Index i, Index j) {
+    return stationary_covariance(order - 1 - i, order - 1 - j) /
+           stationary_covariance(order - 1, order - 1);
+  });
+  return covariance.llt().matrixL().solve(MatrixXd::Identity(order, size()));
 }
 
 }  // namespace odegraft

@@ -1,10 +1,8 @@
 #pragma once
 
-#include <Eigen/Core>
+#include "eigen.hpp"
 
 namespace odegraft {
-
-using RowMatrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
 /// An input as the output of a chain of `order` like filters, fed by a signal w that is constant
 /// between nodes. Its roughness is the integral of w².
@@ -13,14 +11,12 @@ using RowMatrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::R
 /// also decays at it, which gives a Matérn process of variance 1 / strength; its mean is one more
 /// variable after the chain's.
 struct Shape {
-  Eigen::Index order = 2;
+  Index order = 2;
   double rate = 0;
   std::size_t axis = 0;  ///< Among Record::axes.
 
   [[nodiscard]] bool is_stationary() const { return rate > 0; }
-  [[nodiscard]] Eigen::Index size() const {
-    return std::max<Eigen::Index>(order, 1) + (is_stationary() ? 1 : 0);
-  }
+  [[nodiscard]] Index size() const { return std::max<Index>(order, 1) + (is_stationary() ? 1 : 0); }
   /// The rate times the length scale.
   [[nodiscard]] double rate_per_length() const {
     return std::sqrt(2.0 * static_cast<double>(order) - 1);

@@ -5,12 +5,6 @@
 namespace odegraft {
 namespace {
 
-using Eigen::ArrayXd;
-using Eigen::ArrayXXd;
-using Eigen::Index;
-using Eigen::MatrixXd;
-using Eigen::VectorXd;
-
 constexpr Smoother::Lanes ones{1, 1, 1, 1, 1, 1, 1, 1};
 
 Eigen::Map<const ArrayXd> lanes_of(const Triangle& sum, const double* entry) {

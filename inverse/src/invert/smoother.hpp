@@ -13,7 +13,7 @@ struct Setting {
   struct Prior {
     Shape shape;
     double strength = 1;
-    Eigen::ArrayXd weights;  ///< Of each interval's roughness; or empty, for 1.
+    ArrayXd weights;  ///< Of each interval's roughness; or empty, for 1.
   };
 
   std::vector<Prior> priors;
@@ -21,30 +21,30 @@ struct Setting {
   double variance = 1;  ///< Of the residuals, which sets the statics' priors against them.
   /// 1 where sigma is known: the residuals may show more, but never less.
   double least_variance = 0;
-  Eigen::Index statics = 0;  ///< How many may change.
+  Index statics = 0;  ///< How many may change.
 };
 
 /// Further terms weight (x - target)², for bounds and for damping. Any may be empty.
 struct Springs {
-  Eigen::ArrayXXd weights, targets;  ///< [input][node]
-  Eigen::ArrayXd damping;            ///< Of each static, towards where it is.
+  ArrayXXd weights, targets;  ///< [input][node]
+  ArrayXd damping;            ///< Of each static, towards where it is.
 };
 
 /// What a policy leads to.
 struct Forecast {
-  Path path;               ///< Only the inputs and the statics, if it was not solved.
-  Eigen::ArrayXXd noises;  ///< [input][interval]: each Shape's w.
-  double misfit = 0;       ///< The sum of the squares of whitened residuals.
-  double rss = 0;          ///< The same, unwhitened and in the measurements' own units.
-  double penalty = 0;      ///< Of the inputs and the statics.
+  Path path;           ///< Only the inputs and the statics, if it was not solved.
+  ArrayXXd noises;     ///< [input][interval]: each Shape's w.
+  double misfit = 0;   ///< The sum of the squares of whitened residuals.
+  double rss = 0;      ///< The same, unwhitened and in the measurements' own units.
+  double penalty = 0;  ///< Of the inputs and the statics.
 
   [[nodiscard]] double objective() const { return misfit + penalty; }
 };
 
 /// The posterior's variances, for residuals of unit variance.
 struct Variances {
-  Eigen::ArrayXXd inputs, noises;
-  Eigen::ArrayXd statics;
+  ArrayXXd inputs, noises;
+  ArrayXd statics;
   double freedom = 0;  ///< The trace of the hat matrix.
 };
 
@@ -80,21 +80,17 @@ class Smoother {
   [[nodiscard]] double misfit(const Path& path) const;
 
  private:
-  using Index = Eigen::Index;
-
-  Triangle sweep(const Eigen::ArrayXXd& strengths, const Springs& springs,
-                 Eigen::ArrayXd& log_determinant);
+  Triangle sweep(const ArrayXXd& strengths, const Springs& springs, ArrayXd& log_determinant);
   void add_node(Triangle& sum, Index node, const Springs& springs);
-  Triangle add_start(const Triangle& later, const Eigen::ArrayXXd& strengths,
-                     const Springs& springs);
+  Triangle add_start(const Triangle& later, const ArrayXXd& strengths, const Springs& springs);
   void make_map(Index node);
   [[nodiscard]] RowMatrix start_map() const;
   [[nodiscard]] RowMatrix start_rows(Index input) const;
   void raw_residual(std::size_t datum, double* row) const;
   void whitened_residual(std::size_t datum, double* row) const;
   void add_input(Index input, double factor, double* row) const;
-  [[nodiscard]] Eigen::VectorXd first_variables(Forecast& forecast) const;
-  void read_inputs(const Eigen::VectorXd& x, std::span<const Range> bounds, double* inputs) const;
+  [[nodiscard]] VectorXd first_variables(Forecast& forecast) const;
+  void read_inputs(const VectorXd& x, std::span<const Range> bounds, double* inputs) const;
   [[nodiscard]] Eigen::Map<const RowMatrix> policy(Index node) const;
   [[nodiscard]] double weight(Index input, Index node) const;
 
@@ -110,7 +106,7 @@ class Smoother {
   RowMatrix map_;  // From [w, x, 1] to the next x.
   std::vector<RowMatrix> shape_maps_;
   std::vector<double> shape_steps_;
-  Eigen::VectorXd row_;
+  VectorXd row_;
 
   std::vector<double> policies_;  // Each interval's first m rows of its Triangle.
   std::optional<Triangle> first_;

@@ -10,10 +10,6 @@
 namespace odegraft {
 namespace {
 
-using Eigen::Index;
-using Eigen::MatrixXd;
-using Eigen::VectorXd;
-
 // As few columns as give the same covariance. None changes a quantity by over a third: a linearised
 // error that large would take it where the model may make no sense.
 MatrixXd compressed(const MatrixXd& errors, const VectorXd& values) {

@@ -2,7 +2,7 @@
 
 #include <odegraft/inverse/invert.hpp>
 
-#include <Eigen/Core>
+#include "eigen.hpp"
 
 namespace odegraft {
 
@@ -11,16 +11,16 @@ namespace odegraft {
 struct Statics {
   Statics(const System& system, const Experiment& experiment, const InvertOptions& options);
 
-  [[nodiscard]] Eigen::Index size() const { return moves.cols(); }
-  [[nodiscard]] Eigen::VectorXd values(const Eigen::VectorXd& statics) const;
+  [[nodiscard]] Index size() const { return moves.cols(); }
+  [[nodiscard]] VectorXd values(const VectorXd& statics) const;
   /// Of values() by the statics.
-  [[nodiscard]] Eigen::MatrixXd slopes(const Eigen::VectorXd& statics) const;
+  [[nodiscard]] MatrixXd slopes(const VectorXd& statics) const;
 
   std::vector<FreeParameter> quantities;  ///< What they change.
-  Eigen::Index free = 0;                  ///< How many of both are the user's.
-  Eigen::VectorXd base;                   ///< The quantities' first values.
-  Eigen::MatrixXd moves;  ///< [quantity][static], of logarithms where the scale is that.
-  Eigen::VectorXd centres, deviations;  ///< Of the priors.
+  Index free = 0;                         ///< How many of both are the user's.
+  VectorXd base;                          ///< The quantities' first values.
+  MatrixXd moves;                ///< [quantity][static], of logarithms where the scale is that.
+  VectorXd centres, deviations;  ///< Of the priors.
 };
 
 }  // namespace odegraft

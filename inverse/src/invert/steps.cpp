@@ -3,9 +3,6 @@
 namespace odegraft {
 namespace {
 
-using Eigen::ArrayXd;
-using Eigen::Index;
-
 // |change| is at most change² / (2 |last change|) + |last change| / 2, and w is the change over the
 // root of h.
 Setting minimize_variation(const Linearized& problem, const Setting& smooth) {
@@ -14,7 +11,7 @@ Setting minimize_variation(const Linearized& problem, const Setting& smooth) {
       ArrayXd::Map(problem.record.axes[0].data(), problem.path.inputs.cols() - 1).max(1e-12).sqrt();
   Smoother guide = problem.solved(smooth);
   const Forecast first = guide.follow();
-  const Eigen::ArrayXXd changes =
+  const ArrayXXd changes =
       first.path.inputs.rightCols(root_h.size()) - first.path.inputs.leftCols(root_h.size());
   const ArrayXd typical = changes.abs().rowwise().mean() + 1e-100;
   const double noise =
@@ -51,8 +48,8 @@ Setting sharpen(const Linearized& problem, Setting setting) {
   const double significant = 1 + std::log(static_cast<double>(problem.record.nodes()));
   Smoother smoother = problem.smoother(setting);
   for (int round = 0; round < rounds && smoother.solve(); ++round) {
-    const Eigen::ArrayXXd noises = smoother.follow().noises;
-    const Eigen::ArrayXXd variances = smoother.variances().noises;
+    const ArrayXXd noises = smoother.follow().noises;
+    const ArrayXXd variances = smoother.variances().noises;
     const double price = std::min(significant, 1 + significant * round / (0.6 * rounds));
     for (Index i = 0; i < noises.rows(); ++i) {
       auto& [shape, strength, weights] = setting.priors[i];

@@ -6,8 +6,6 @@
 namespace odegraft {
 namespace {
 
-using Eigen::Index;
-
 constexpr std::array<Index, 5> process_orders{1, 2, 3, 4, 6};
 
 // Noise that remembers much of the record could pass for all of its signal.
@@ -225,7 +223,7 @@ class Tuner {
 
   const Linearized& problem_;
   const InvertOptions& options_;
-  Eigen::ArrayXd influences_;
+  ArrayXd influences_;
   bool stationary_;
   std::size_t input_ = 0;
   Tuned best_;
@@ -235,7 +233,7 @@ class Tuner {
 
 // The stretches are short enough that an unstable system does not overflow, and the change comes
 // and goes twice in each, since some systems pass no constant.
-Eigen::ArrayXd influences(const Record& record, const Path& path) {
+ArrayXd influences(const Record& record, const Path& path) {
   constexpr Index stretch = 256;
   const Index n = path.states.rows();
   const Index m = path.inputs.rows();
@@ -246,8 +244,8 @@ Eigen::ArrayXd influences(const Record& record, const Path& path) {
                         static_cast<double>(std::min(stretch, nodes))) /
                    2;
   };
-  Eigen::MatrixXd response(n, m);
-  Eigen::ArrayXd squares = Eigen::ArrayXd::Zero(m);
+  MatrixXd response(n, m);
+  ArrayXd squares = ArrayXd::Zero(m);
   for (Index node = 0; node < nodes; ++node) {
     if (node % stretch == 0 || !(response.lpNorm<Eigen::Infinity>() < 1e50)) response.setZero();
     for (std::size_t i = record.first[node]; i < record.first[node + 1]; ++i) {

@@ -24,7 +24,7 @@ struct Linearized {
 
 /// For each input, the mean square of what a change of 1 over a stretch of time does to the
 /// residuals.
-Eigen::ArrayXd influences(const Record& record, const Path& path);
+ArrayXd influences(const Record& record, const Path& path);
 
 struct Tuned {
   Setting setting;
