@@ -57,7 +57,7 @@ void score(Optimum& point, const FitProblem& problem) {
   point.deviance = residuals.tail(residuals.size() - problem.measurement_count()).squaredNorm();
   for (const FitProblem::Group& group : problem.groups) {
     const auto count = static_cast<double>(group.rows.size());
-    const double squares = point.at.residuals(group.rows).squaredNorm();
+    const double squares = residuals(group.rows).squaredNorm();
     const double variance =
         problem.reweighs ? std::pow(point.likelihood.scales[group.observables[0]], 2) : 1;
     point.signal += group.signal / variance;
@@ -217,6 +217,7 @@ std::size_t LocalFit::take_steps(Optimum& point, const Effort& effort, std::size
 }
 
 Optimum LocalFit::descend(VectorXd z, const Effort& effort) {
+  constexpr std::size_t per_reweighing = 5;  // The iterations that one counts as.
   const auto out_of_budget = [&, before = solver_steps()] {
     return solver_steps() - before > effort.solver_steps;
   };
@@ -240,7 +241,6 @@ Optimum LocalFit::descend(VectorXd z, const Effort& effort) {
     const std::size_t steps = take_steps(point, effort, effort.iterations - used, out_of_budget);
     if (!point.solved()) return point;
     if (steps == 0 && !reweighed(point)) break;
-    constexpr std::size_t per_reweighing = 5;
     used += steps > 0 ? steps : per_reweighing;
   }
   if (!point.solved()) return point;

@@ -80,7 +80,6 @@ class Misfit {
   /// For Ceres. It refers to this object.
   [[nodiscard]] std::unique_ptr<ceres::CostFunction> cost_function();
 
-  [[nodiscard]] const std::vector<Measurement>& measurements() const { return measurements_; }
   /// Of the last point tried.
   [[nodiscard]] const Status& status() const { return trajectory_.status; }
   [[nodiscard]] std::size_t solves() const { return solves_; }

@@ -24,24 +24,23 @@ class Descent {
       if (solution_.converged && deviance_of(problem_, smooth) < tuned.deviance + negligible)
         return;
       adopt(smooth = tuned.setting);
-      const MatrixXd steps = solution_.path.steps;
-      const MatrixXd gradients = solution_.path.gradients;
+      const MatrixXd steps = path_.steps;
+      const MatrixXd gradients = path_.gradients;
       // A setting from a poor linearisation is not worth following far.
       solution_.converged = minimize(round + 1 < most_rounds ? 3 + 4 * round : 200);
-      const bool linear = solution_.path.steps.isApprox(steps, 1e-7) &&
-                          solution_.path.gradients.isApprox(gradients, 1e-7);
+      const bool linear =
+          path_.steps.isApprox(steps, 1e-7) && path_.gradients.isApprox(gradients, 1e-7);
       if (solution_.converged && linear) return;
     }
   }
 
   void fit_closely() {
-    const ArrayXd influence = influences(problem_.record, solution_.path);
+    const ArrayXd influence = influences(problem_.record, path_);
     const auto count = static_cast<double>(problem_.record.data.size());
     for (const double share : {1e-1, 1e-3, 1e-5}) {
-      solution_.setting = {
-          .correlations = std::vector<double>(problem_.record.correlations.size()),
-          .variance = share * problem_.record.variation / count + solution_.path.floor,
-          .statics = problem_.statics.size()};
+      solution_.setting = {.correlations = std::vector<double>(problem_.record.correlations.size()),
+                           .variance = share * problem_.record.variation / count + path_.floor,
+                           .statics = problem_.statics.size()};
       for (const double each : influence)
         solution_.setting.priors.push_back({{1, 0, problem_.record.axes.size() - 1}, share * each});
       solution_.penalty = infinity;
@@ -54,9 +53,9 @@ class Descent {
     const InvertOptions& options = problem_.options;
     solution_.setting = smooth;
     if (options.penalty == Penalty::total_variation) {
-      Steps steps = choose_steps(problem_, smooth);
-      solution_.setting = std::move(steps.sharp);
-      solution_.unsharpened = std::move(steps.plain);
+      solution_.setting = minimize_variation(problem_, smooth);
+      solution_.unsharpened = solution_.setting;
+      if (!options.strength) solution_.setting = sharpen(problem_, solution_.setting);
     } else if (options.strength) {
       for (Setting::Prior& prior : solution_.setting.priors) prior.strength = *options.strength;
     }
@@ -67,18 +66,17 @@ class Descent {
   // Springs that would cost `share` of a step's gain if each input, and each static, moved as it
   // does in that step.
   [[nodiscard]] Springs damping(const Forecast& step, double gain, double share) const {
-    const Path& now = solution_.path;
-    const ArrayXd moves = (step.path.inputs - now.inputs).rowwise().squaredNorm();
-    const ArrayXd shifts = (step.path.statics - now.statics).cwiseAbs2();
+    const ArrayXd moves = (step.path.inputs - path_.inputs).rowwise().squaredNorm();
+    const ArrayXd shifts = (step.path.statics - path_.statics).cwiseAbs2();
     const double each = share * gain / static_cast<double>(moves.size() + problem_.statics.free);
-    return {(each / (moves + 1e-100)).replicate(1, now.inputs.cols()), now.inputs,
+    return {(each / (moves + 1e-100)).replicate(1, path_.inputs.cols()), path_.inputs,
             each / (shifts + 1e-6)};
   }
 
   // True if it has converged.
   bool minimize(int iterations) {
     constexpr double most_damping = 1e5;
-    const ArrayXd influence = influences(problem_.record, solution_.path);
+    const ArrayXd influence = influences(problem_.record, path_);
     const double variance = solution_.setting.variance;
     const double noise = variance * static_cast<double>(problem_.record.data.size());
     double share = 0;
@@ -86,10 +84,9 @@ class Descent {
       Smoother smoother = problem_.smoother(solution_.setting);
       const auto full = solve_within(smoother, bounds_, {}, influence, variance);
       if (!full) return false;
-      const double misfit = smoother.misfit(solution_.path);
+      const double misfit = smoother.misfit(path_);
       const double gain = misfit + solution_.penalty - full->objective();
-      if (gain <= 0.01 * variance + 1e-6 * full->objective() + 10 * solution_.path.floor)
-        return true;
+      if (gain <= 0.01 * variance + 1e-6 * full->objective() + 10 * path_.floor) return true;
       if (iteration == iterations) return false;
       // Under a new setting there is no cost to compare with, so a step need only do about as it
       // promised.
@@ -111,10 +108,10 @@ class Descent {
           continue;
         // A network's Jacobian is not quite the one in use, so its steps may only creep.
         if (!plant_.goes_stepwise() &&
-            misfit + solution_.penalty - tried.objective() < 10 * solution_.path.floor &&
+            misfit + solution_.penalty - tried.objective() < 10 * path_.floor &&
             gain < 1e-8 * problem_.record.signal)
           return true;
-        solution_.path = std::move(tried.path);
+        path_ = std::move(tried.path);
         solution_.penalty = tried.penalty;
         break;
       }
@@ -126,6 +123,7 @@ class Descent {
   const Linearized& problem_;
   std::span<const Range> bounds_;
   Solution& solution_;
+  Path& path_ = solution_.path;
 };
 
 }  // namespace

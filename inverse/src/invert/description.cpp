@@ -11,13 +11,7 @@ class Describer {
  public:
   Describer(const System& system, const Linearized& problem, std::span<const Range> bounds,
             const Solution& solution)
-      : system_(system),
-        problem_(problem),
-        record_(problem.record),
-        statics_(problem.statics),
-        options_(problem.options),
-        bounds_(bounds),
-        solution_(solution) {}
+      : system_(system), problem_(problem), bounds_(bounds), solution_(solution) {}
 
   Description describe(const Plant& plant) {
     const Setting& setting = solution_.setting;
@@ -28,15 +22,14 @@ class Describer {
     // Where a step falls is uncertain too, and plain total variation shows how much.
     if (solution_.unsharpened) {
       Smoother smoother = problem_.solved(*solution_.unsharpened);
-      variance += (smoother.follow().path.inputs - solution_.path.inputs).array().square() +
+      variance += (smoother.follow().path.inputs - path_.inputs).array().square() +
                   setting.variance * smoother.variances().inputs;
     }
     const ArrayXXd reach = normal_95 * variance.sqrt();
     for (Index i = 0; i < reach.rows(); ++i) {
       const auto edge = [&](double side) {
         return plant.input(
-            (solution_.path.inputs.array() + side * reach).max(bounds_[i].low).min(bounds_[i].high),
-            i);
+            (path_.inputs.array() + side * reach).max(bounds_[i].low).min(bounds_[i].high), i);
       };
       const auto& [shape, strength, weights] = setting.priors[i];
       RecoveredInput& input = out_.result.inputs.emplace_back(RecoveredInput{
@@ -47,7 +40,7 @@ class Describer {
     }
     out_.result.converged = solution_.converged;
     out_.result.freedom = posterior.freedom;
-    out_.result.rms_residual = rms_residual(record_, solution_.path);
+    out_.result.rms_residual = rms_residual(record_, path_);
     out_.result.correlation = std::ranges::max(setting.correlations);
     describe_parameters(posterior);
     warn();
@@ -86,7 +79,7 @@ class Describer {
   // Straight pieces with a smooth curve's effect miss it at the nodes by a twelfth of the second
   // difference.
   [[nodiscard]] ArrayXXd grid_error() const {
-    const ArrayXXd u = solution_.path.inputs;
+    const ArrayXXd u = path_.inputs;
     const Index inner = u.cols() - 2;
     if (inner == 0) return ArrayXXd::Zero(u.rows(), u.cols());
     ArrayXXd error(u.rows(), u.cols());
@@ -120,13 +113,13 @@ class Describer {
   void describe_parameters(const Variances& posterior) {
     if (statics_.free == 0) return;
     Setting loose = solution_.setting;
-    for (Index i = 0; i < solution_.path.inputs.rows(); ++i) {
-      loose.priors[i] = {
-          {0}, loose.variance / (100 * solution_.path.inputs.row(i).cwiseAbs2().mean() + 1e-100)};
+    for (Index i = 0; i < path_.inputs.rows(); ++i) {
+      loose.priors[i] = {{0},
+                         loose.variance / (100 * path_.inputs.row(i).cwiseAbs2().mean() + 1e-100)};
     }
     const ArrayXd unaided = (loose.variance * problem_.solved(loose).variances().statics).sqrt();
-    const VectorXd values = statics_.values(solution_.path.statics);
-    const MatrixXd slopes = statics_.slopes(solution_.path.statics);
+    const VectorXd values = statics_.values(path_.statics);
+    const MatrixXd slopes = statics_.slopes(path_.statics);
     for (Index j = 0; j < statics_.free; ++j) {
       const FreeParameter& free = statics_.quantities[j];
       const double deviation = std::sqrt(solution_.setting.variance * posterior.statics[j]);
@@ -137,8 +130,8 @@ class Describer {
         out_.inseparable.push_back(free.name(system_));
       }
       const auto end = [&](double side) {
-        return statics_.values(solution_.path.statics + side * normal_95 * deviation *
-                                                            VectorXd::Unit(statics_.size(), j))[j];
+        return statics_.values(path_.statics + side * normal_95 * deviation *
+                                                   VectorXd::Unit(statics_.size(), j))[j];
       };
       out_.result.parameters.push_back(
           {{free.name(system_), "", values[j]}, slopes(j, j) * deviation, end(-1), end(1)});
@@ -151,13 +144,12 @@ class Describer {
       warnings.emplace_back(
           "The inversion stopped short of an optimum. Start nearer, with --set INPUT=VALUE.");
     }
-    if (solution_.path.residuals.squaredNorm() >
-            0.5 * record_.variation + 100 * solution_.path.floor &&
+    if (path_.residuals.squaredNorm() > 0.5 * record_.variation + 100 * path_.floor &&
         solution_.setting.variance > 4) {
       warnings.emplace_back(
           "The answer explains little of the record. Check the model and its initial state.");
     }
-    if (static_cast<std::size_t>(solution_.path.inputs.rows()) > record_.correlations.size()) {
+    if (static_cast<std::size_t>(path_.inputs.rows()) > record_.correlations.size()) {
       warnings.emplace_back(
           "There are more unknown inputs than measured series, so only their assumed smoothness "
           "tells them apart.");
@@ -170,7 +162,7 @@ class Describer {
     if (options_.bounds.empty()) return;
     Smoother smoother = problem_.smoother(solution_.setting);
     if (smoother.solve() &&
-        smoother.misfit(solution_.path) > 4 * smoother.follow().misfit + 1e-11 * record_.signal) {
+        smoother.misfit(path_) > 4 * smoother.follow().misfit + 1e-11 * record_.signal) {
       warnings.emplace_back(
           "The bounds more than double the residuals, and the band does not allow for that. Check "
           "them.");
@@ -179,9 +171,10 @@ class Describer {
 
   const System& system_;
   const Linearized& problem_;
-  const Record& record_;
-  const Statics& statics_;
-  const InvertOptions& options_;
+  const Record& record_ = problem_.record;
+  const Path& path_ = problem_.path;
+  const Statics& statics_ = problem_.statics;
+  const InvertOptions& options_ = problem_.options;
   std::span<const Range> bounds_;
   const Solution& solution_;
   Description out_;

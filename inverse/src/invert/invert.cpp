@@ -74,8 +74,8 @@ class Inverter {
     bounds_.resize(unknown.size(),
                    bounds_.empty() ? Range{-infinity, infinity} : Range(bounds_[0]));
     check_size();
-    solution_.path.statics.setZero(statics_.size());
-    solution_.path.inputs = MatrixXd::NullaryExpr(
+    path_.statics.setZero(statics_.size());
+    path_.inputs = MatrixXd::NullaryExpr(
         std::ssize(unknown), std::ssize(record_.times), [&](Index i, Index node) {
           return inside(bounds_[i], experiment.conditions.inputs[unknown[i]](record_.times[node]));
         });
@@ -88,7 +88,7 @@ class Inverter {
     std::vector<std::string> warnings;
     const std::optional<MatrixXd> first =
         options_.surrogate != nullptr ? run_surrogate(*options_.surrogate, warnings) : std::nullopt;
-    if (!solve(plant)) return {Inversion{.status = solution_.path.status, .warnings = warnings}};
+    if (!solve(plant)) return {Inversion{.status = path_.status, .warnings = warnings}};
     Description found = describe(system_, plant, about(solution_), bounds_, solution_);
     Inversion& result = found.result;
     if (!(result.freedom < 1.01 * static_cast<double>(record_.data.size()) + 1))
@@ -106,7 +106,7 @@ class Inverter {
   std::vector<FreeParameter> contradicted_states(Solver& solver) const {
     constexpr double plainly = 6;  // Times the noise.
     Plant plant(solver, experiment_, record_, unknown_, statics_);
-    Path path = solution_.path;
+    Path path = path_;
     std::vector<FreeParameter> states;
     if (!plant.begin(path) || !plant.observe(path, 0)) return states;
     for (Index i = 0; i < path.states.rows(); ++i) {
@@ -132,9 +132,8 @@ class Inverter {
 
   // Whether over a fifth of the values lie outside the band, by over 1% of the answer's size.
   [[nodiscard]] bool is_far_from_answer(const MatrixXd& inputs, const ArrayXXd& reach) const {
-    const double slack = 1e-2 * solution_.path.inputs.lpNorm<Eigen::Infinity>();
-    return ((inputs - solution_.path.inputs).array().abs() > reach + slack).cast<double>().mean() >
-           0.2;
+    const double slack = 1e-2 * path_.inputs.lpNorm<Eigen::Infinity>();
+    return ((inputs - path_.inputs).array().abs() > reach + slack).cast<double>().mean() > 0.2;
   }
 
   void check_size() const {
@@ -177,8 +176,10 @@ class Inverter {
         if (std::isinf(at_first)) at_first = squares;
         worse = squares > 1.01 * least ? worse + 1 : 0;
         least = std::min(least, squares);
-        if (squares < best_squares)
-          std::tie(best, best_squares) = std::pair(std::move(tried), squares);
+        if (squares < best_squares) {
+          best = std::move(tried);
+          best_squares = squares;
+        }
       }
       return least < 0.99 * at_first;
     };
@@ -198,15 +199,14 @@ class Inverter {
   }
 
   [[nodiscard]] bool explains_little() const {
-    return solution_.path.residuals.squaredNorm() >
-           0.1 * record_.variation + 100 * solution_.path.floor;
+    return path_.residuals.squaredNorm() > 0.1 * record_.variation + 100 * path_.floor;
   }
 
   // False if the equations cannot be solved from any start.
   bool solve(Plant& plant) {
-    solution_.path.most_solver_steps = std::numeric_limits<std::size_t>::max();
-    const Path start = solution_.path;
-    const bool usable = is_usable(plant, solution_.path);
+    path_.most_solver_steps = std::numeric_limits<std::size_t>::max();
+    const Path start = path_;
+    const bool usable = is_usable(plant, path_);
     if (usable) descend(plant, about(solution_), bounds_, solution_);
     if (!usable || !solution_.converged || explains_little()) {
       if (auto other = best_constants(plant, start)) {
@@ -218,9 +218,9 @@ class Inverter {
         };
         if (!usable || deviance(second) < deviance(solution_) - 1) solution_ = std::move(second);
       } else if (!usable) {
-        if (!solution_.path.status.ok()) return false;
+        if (!path_.status.ok()) return false;
         Index i = 0;
-        influences(record_, solution_.path).minCoeff(&i);
+        influences(record_, path_).minCoeff(&i);
         experiment_.reject(fmt::format(
             "The input '{}' does not affect what was measured. Measure something that it drives.",
             name(i)));
@@ -232,38 +232,36 @@ class Inverter {
 
   // Returns its answer, which the next stage starts from, unless it has none.
   std::optional<MatrixXd> run_surrogate(Solver& network, std::vector<std::string>& warnings) {
-    const Path start = solution_.path;
+    const Path start = path_;
     if (options_.method == InvertMethod::levenberg_marquardt) {
       Plant plant(network, experiment_, record_, unknown_, statics_);
-      if (is_usable(plant, solution_.path)) descend(plant, about(solution_), bounds_, solution_);
+      if (is_usable(plant, path_)) descend(plant, about(solution_), bounds_, solution_);
     } else {
       search_frozen(network);
     }
-    if (solution_.path.status.ok()) return solution_.path.inputs;
-    warnings.push_back("The surrogate was of no help. " + solution_.path.status.message);
-    solution_.path = start;
+    if (path_.status.ok()) return path_.inputs;
+    warnings.push_back("The surrogate was of no help. " + path_.status.message);
+    path_ = start;
     return std::nullopt;
   }
 
   // L-BFGS and Adam know no bounds, so their answer is cut off at them.
   void search_frozen(Solver& network) {
-    solution_.path.status = minimize_on_network(network, experiment_, record_, unknown_, options_,
-                                                solution_.path.inputs);
-    for (Index i = 0; i < solution_.path.inputs.rows(); ++i)
-      solution_.path.inputs.row(i) =
-          solution_.path.inputs.row(i).cwiseMax(bounds_[i].low).cwiseMin(bounds_[i].high);
+    path_.status =
+        minimize_on_network(network, experiment_, record_, unknown_, options_, path_.inputs);
+    for (Index i = 0; i < path_.inputs.rows(); ++i)
+      path_.inputs.row(i) = path_.inputs.row(i).cwiseMax(bounds_[i].low).cwiseMin(bounds_[i].high);
   }
 
   Inversion on_network_alone(Plant& plant, Solver& network) {
     search_frozen(network);
-    if (!solution_.path.status.ok() || !plant.simulate(solution_.path))
-      return {.status = solution_.path.status};
-    Inversion result{.converged = true, .rms_residual = rms_residual(record_, solution_.path)};
-    const MatrixXd none = MatrixXd::Constant(solution_.path.inputs.rows(),
-                                             solution_.path.inputs.cols(), not_a_number);
+    if (!path_.status.ok() || !plant.simulate(path_)) return {.status = path_.status};
+    Inversion result{.converged = true, .rms_residual = rms_residual(record_, path_)};
+    const MatrixXd none =
+        MatrixXd::Constant(path_.inputs.rows(), path_.inputs.cols(), not_a_number);
     for (Index i = 0; i < none.rows(); ++i)
       result.inputs.push_back(
-          {plant.input(solution_.path.inputs, i), plant.input(none, i), plant.input(none, i)});
+          {plant.input(path_.inputs, i), plant.input(none, i), plant.input(none, i)});
     return result;
   }
 
@@ -275,6 +273,7 @@ class Inverter {
   Statics statics_;
   std::vector<Range> bounds_;
   Solution solution_;
+  Path& path_ = solution_.path;
 };
 
 }  // namespace

@@ -3,7 +3,6 @@
 #include <odegraft/core/formulas.hpp>
 #include <odegraft/inverse/invert.hpp>
 
-#include "eigen.hpp"
 #include "record.hpp"
 #include "statics.hpp"
 

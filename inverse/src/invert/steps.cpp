@@ -1,7 +1,6 @@
 #include "steps.hpp"
 
 namespace odegraft {
-namespace {
 
 // |change| is at most change² / (2 |last change|) + |last change| / 2, and w is the change over the
 // root of h.
@@ -60,13 +59,6 @@ Setting sharpen(const Linearized& problem, Setting setting) {
     }
   }
   return setting;
-}
-
-}  // namespace
-
-Steps choose_steps(const Linearized& problem, const Setting& smooth) {
-  const Setting plain = minimize_variation(problem, smooth);
-  return {plain, problem.options.strength ? plain : sharpen(problem, plain)};
 }
 
 }  // namespace odegraft

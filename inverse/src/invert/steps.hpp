@@ -4,16 +4,11 @@
 
 namespace odegraft {
 
-/// Total variation as a weighted roughness, by iterative reweighting.
-struct Steps {
-  /// Its minimum is that of the misfit plus strength times the total variation.
-  Setting plain;
-  /// Reweighted further, unless the strength was given, so that each step is at one time.
-  Setting sharp;
-};
+/// Total variation as a weighted roughness, by iterative reweighting. Unless the options give one,
+/// the strength is the greatest that fits the data to their noise; `smooth` says what that is.
+Setting minimize_variation(const Linearized& problem, const Setting& smooth);
 
-/// Unless the options give one, the strength is the greatest that fits the data to their noise.
-/// `smooth` says what that noise is.
-Steps choose_steps(const Linearized& problem, const Setting& smooth);
+/// Reweights that setting further, so that each step is at one time.
+Setting sharpen(const Linearized& problem, Setting setting);
 
 }  // namespace odegraft

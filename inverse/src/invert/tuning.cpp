@@ -299,12 +299,11 @@ std::vector<Tuned> tune(const Linearized& problem) {
   return all;
 }
 
-double deviance_of(const Linearized& problem, const Setting& setting) {
+double deviance_of(const Linearized& problem, Setting setting) {
   Smoother::Lanes strengths{};
   strengths.fill(setting.priors[0].strength);
-  Setting with_free_statics = setting;
-  with_free_statics.statics = problem.statics.free;
-  return problem.smoother(with_free_statics).weigh(0, strengths).deviances[0];
+  setting.statics = problem.statics.free;
+  return problem.smoother(setting).weigh(0, strengths).deviances[0];
 }
 
 }  // namespace odegraft

@@ -33,10 +33,10 @@ struct Tuned {
 
 /// The setting that makes the data most likely, among those that the options allow, and then any of
 /// other orders that come near it. None if the data leave a direction free. For total variation
-/// they are smooth ones, whose noise choose_steps() then goes by.
+/// they are smooth ones, whose noise minimize_variation() then goes by.
 std::vector<Tuned> tune(const Linearized& problem);
 
 /// The deviance of a setting on this linearisation.
-double deviance_of(const Linearized& problem, const Setting& setting);
+double deviance_of(const Linearized& problem, Setting setting);
 
 }  // namespace odegraft
