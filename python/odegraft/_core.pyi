@@ -94,7 +94,13 @@ class Solver:
         threads: int,
     ) -> None: ...
     def solve(
-        self, times: _Array, t0: float | None, given: list[_NamedValues], answers: _Array
+        self,
+        times: _Array,
+        t0: float | None,
+        given: list[_NamedValues],
+        answers: _Array,
+        by: list[str],
+        jacobian: _Array | None,
     ) -> Summary: ...
     def advance(
         self,

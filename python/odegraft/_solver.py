@@ -1,4 +1,5 @@
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -41,8 +42,32 @@ class Solver:
         times = as_times(times)
         given, count = _native_values(values)
         answers = np.empty((1 if count is None else count, len(times), len(self.columns)))
-        summary = self._native.solve(times, t0, given, answers)
+        summary = self._native.solve(times, t0, given, answers, [], None)
         result = answers[0] if count is None else answers
+        self._judge(summary, count, result)
+        return result
+
+    def sensitivities(
+        self, times: ArrayLike, by: str | Iterable[str], /, t0: float | None = None, **values: Value
+    ) -> tuple[Array, Array]:
+        """What `solve` gives, and its Jacobian as [time, column, k] or [case, time, column, k].
+
+        `by` names parameters, initial states and inputs, and the last axis follows its order. An
+        input that is given as (times, values) has a place there for each value. A parameter's
+        effect on the initial state is included.
+
+        After a failure, `NumericalError.result` is the pair with NaN where it was not reached.
+        """
+        times = as_times(times)
+        given, count = _native_values(values)
+        names = [by] if isinstance(by, str) else list(by)
+        if len(set(names)) < len(names):
+            raise _core.InputError(f"A name is repeated in {names}. List each once.")
+        widths = {name: array.shape[1] for name, _, array in given}
+        answers = np.empty((1 if count is None else count, len(times), len(self.columns)))
+        jacobian = np.empty((*answers.shape, sum(widths.get(name, 1) for name in names)))
+        summary = self._native.solve(times, t0, given, answers, names, jacobian)
+        result = (answers[0], jacobian[0]) if count is None else (answers, jacobian)
         self._judge(summary, count, result)
         return result
 

@@ -1,6 +1,7 @@
 #include <odegraft/core/error.hpp>
 #include <odegraft/core/model.hpp>
 #include <odegraft/core/parallel.hpp>
+#include <odegraft/core/text.hpp>
 #include <odegraft/plugin/solvers.hpp>
 
 #include <fmt/format.h>
@@ -84,6 +85,63 @@ struct Conditions {
   std::vector<Setting> settings;
 };
 
+// The derivatives that a call asks for by name. A solve groups them by kind, and the caller gets
+// them in the order of the names.
+struct Derivatives {
+  Derivatives(const System& system, std::span<const std::string> names, const Case& base) {
+    for (const std::string& name : names) want(system, name);
+    std::size_t next_state = 0;
+    std::size_t next_parameter = wanted.states.size();
+    std::size_t next_sample = next_parameter + wanted.parameters.size();
+    for (const std::string& name : names) {
+      if (const auto input = system.find_input(name)) {
+        for (std::size_t k = 0; k < base.inputs[*input].values().size(); ++k)
+          order.push_back(next_sample++);
+      } else {
+        order.push_back(system.find_state(name) ? next_state++ : next_parameter++);
+      }
+    }
+  }
+
+  void want(const System& system, const std::string& name) {
+    if (const auto input = system.find_input(name)) return wanted.inputs.push_back(*input);
+    if (const auto state = system.find_state(name)) return wanted.states.push_back(*state);
+    if (const auto index = system.find_parameter(name)) return wanted.parameters.push_back(*index);
+    const Signature& signature = system.signature();
+    std::vector<std::string> known = names_of(signature.parameters);
+    known.resize(signature.named_parameters());
+    for (const auto& x : signature.states) known.push_back(x.name);
+    for (const auto& x : signature.inputs) known.push_back(x.name);
+    throw InputError(fmt::format("The model has no parameter, state or input called '{}'. {}", name,
+                                 suggestion(name, known)));
+  }
+
+  Sensitivities wanted;
+  std::vector<std::size_t> order;  // The solve's column for each of the caller's.
+};
+
+// What the threads of one solve share.
+struct Batch {
+  // Writes case i's part of both arrays.
+  void store(std::size_t i, const Trajectory& result) const {
+    const std::size_t columns = result.state_count + result.output_count;
+    double* value = answers + i * result.rows * columns;
+    double* slope = jacobian + i * result.rows * columns * derivatives.order.size();
+    for (std::size_t row = 0; row < result.rows; ++row) {
+      for (std::size_t c = 0; c < columns; ++c) {
+        *value++ = result.value(row, c);
+        for (const std::size_t k : derivatives.order) *slope++ = result.sensitivities(row, c)[k];
+      }
+    }
+  }
+
+  const Conditions& conditions;
+  const Derivatives& derivatives;
+  std::span<const double> times;
+  double* answers;   // [case][time][column]
+  double* jacobian;  // [case][time][column][derivative]
+};
+
 // A Solver on NumPy's arrays. Calls from several threads take turns.
 class ArraySolver {
  public:
@@ -108,19 +166,26 @@ class ArraySolver {
   // Each thread poses a chunk of cases at a time, so that they never leave its cache. The chunks
   // are even, and so all are large enough for SIMD lanes.
   AdvanceSummary solve(const Dense<1>& times, std::optional<double> t0,
-                       const std::vector<NamedValues>& given, const Dense<3, double>& answers) {
+                       const std::vector<NamedValues>& given, const Dense<3, double>& answers,
+                       const std::vector<std::string>& by,
+                       const std::optional<Dense<4, double>>& jacobian) {
     constexpr std::size_t largest_chunk = 256;
     const std::size_t count = answers.shape(0);
     if (count == 0) return {};
     const std::size_t chunks = (count + largest_chunk - 1) / largest_chunk;
     Conditions conditions(system_, given, count);
     conditions.base.t0 = t0.value_or(conditions.base.t0);
+    const Derivatives derivatives(system_, by, conditions.base);
+    if ((jacobian ? jacobian->size() : 0) != answers.size() * derivatives.order.size())
+      throw std::logic_error("The Jacobian's array does not fit the derivatives asked for.");
+    const Batch batch{conditions, derivatives, span_of(times), answers.data(),
+                      jacobian ? jacobian->data() : nullptr};
     return work([&] {
       for (Worker& x : workers_) x.posed = 0;
       std::vector<AdvanceSummary> parts(chunks);
       parallel_for(chunks, workers_.size(), [&](std::size_t chunk, std::size_t thread) {
-        parts[chunk] = workers_[thread].solve(conditions, span_of(times), chunk * count / chunks,
-                                              (chunk + 1) * count / chunks, answers.data());
+        parts[chunk] =
+            workers_[thread].solve(batch, chunk * count / chunks, (chunk + 1) * count / chunks);
       });
       AdvanceSummary total;
       for (const AdvanceSummary& part : parts) total += part;
@@ -151,22 +216,18 @@ class ArraySolver {
 
  private:
   struct Worker {
-    AdvanceSummary solve(const Conditions& conditions, std::span<const double> times,
-                         std::size_t first, std::size_t end, double* answers) {
+    AdvanceSummary solve(const Batch& batch, std::size_t first, std::size_t end) {
       const std::size_t count = end - first;
       cases.resize(std::max(cases.size(), count));
       results.resize(cases.size());
-      for (; posed < count; ++posed) cases[posed] = conditions.base;
-      for (std::size_t i = 0; i < count; ++i) conditions.assign(first + i, cases[i]);
-      solver->solve(std::span(cases).first(count), times, {}, std::span(results).first(count));
+      for (; posed < count; ++posed) cases[posed] = batch.conditions.base;
+      for (std::size_t i = 0; i < count; ++i) batch.conditions.assign(first + i, cases[i]);
+      solver->solve(std::span(cases).first(count), batch.times, batch.derivatives.wanted,
+                    std::span(results).first(count));
       AdvanceSummary summary;
-      const std::size_t columns = results[0].state_count + results[0].output_count;
-      answers += first * times.size() * columns;
       for (std::size_t i = 0; i < count; ++i) {
         const Trajectory& x = results[i];
-        for (std::size_t row = 0; row < x.rows; ++row) {
-          for (std::size_t c = 0; c < columns; ++c) *answers++ = x.value(row, c);
-        }
+        batch.store(first + i, x);
         summary.work += x.work;
         if (!x.status.ok()) summary += {1, first + i, x.status};
       }
@@ -231,7 +292,7 @@ void bind_solver(nb::module_& module) {
            arg("atol").none(), arg("max_steps").none(), arg("step").none(), arg("threads"))
       .def_prop_ro("name", &ArraySolver::name)
       .def("solve", &ArraySolver::solve, arg("times"), arg("t0").none(), arg("given"),
-           arg("answers").noconvert())
+           arg("answers").noconvert(), arg("by"), arg("jacobian").noconvert().none())
       .def("advance", &ArraySolver::advance, arg("states").noconvert(), arg("t"), arg("dt"),
            arg("given"), arg("outcomes").noconvert());
 }

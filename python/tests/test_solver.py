@@ -33,6 +33,35 @@ def test_a_failure_raises_and_keeps_the_rest():
     np.testing.assert_allclose(caught.value.result[..., 0], [[2 / 3, 1 / 3], [2, np.nan]], 1e-6)
 
 
+def test_sensitivities_follow_the_order_of_their_names():
+    model = Model.from_function(
+        lambda x, k, u: {"x": u - k * x, "flux": k * x}, {"x": 2}, {"k": 3}, ["u"]
+    )
+    t = np.array([0.5, 1.0])
+    path, jacobian = model.solver().sensitivities(t, ["u", "k", "x"], u=([0, 1], [0, 0]))
+    decay = np.exp(-3 * t)
+    step, ramp = (1 - decay) / 3, t / 3 - (1 - decay) / 9
+    exact = np.column_stack([step - ramp, ramp, -2 * t * decay, decay])
+    np.testing.assert_allclose(path, np.outer(2 * decay, [1, 3]), atol=1e-6)
+    np.testing.assert_allclose(jacobian[:, 0], exact, atol=1e-6)
+    exact_flux = 3 * exact + np.outer(2 * decay, [0, 0, 1, 0])
+    np.testing.assert_allclose(jacobian[:, 1], exact_flux, atol=1e-5)
+
+
+@pytest.mark.parametrize("count", [0, 1, 600])
+def test_a_batch_has_a_jacobian_for_each_case(lag, count):
+    k = np.linspace(1, 2, count)
+    _, jacobian = lag.solver().sensitivities(1, "gain", k=k, u=1)
+    assert jacobian.shape == (count, 1, 1, 1)
+    np.testing.assert_allclose(jacobian.ravel(), (1 - np.exp(-k)) / k, atol=1e-6)
+
+
+def test_a_failure_keeps_the_sensitivities_that_were_reached():
+    with pytest.raises(NumericalError) as caught:
+        GROWTH.solver().sensitivities([0.5, 2], "x", k=1)
+    np.testing.assert_allclose(caught.value.result[1].ravel(), [4, np.nan], 1e-5)
+
+
 @pytest.mark.parametrize("order", "CF")
 def test_advance_works_in_place_on_any_view(order):
     model = Model.from_function(lambda x, v, k, u: (u, k), {"x": 0, "v": 0}, {"k": 1}, ["u"])
@@ -60,6 +89,8 @@ def test_a_point_that_fails_keeps_its_state():
         (lambda s: s.solve(1, u=np.ones((2, 2))), "shape"),
         (lambda s: s.solve(1, u=1, k=([0, 1], [1, 2])), "Only an input"),
         (lambda s: s.solve(2, u=([0, 1], [1, 2])), "ends at"),
+        (lambda s: s.sensitivities(1, "gian", u=1), "'gain'"),
+        (lambda s: s.sensitivities(1, ["k", "k"], u=1), "repeated"),
         (lambda s: s.advance(np.zeros(3, np.float32), 0, 1, u=1), "float64"),
         (lambda s: s.advance([0.0], 0, 1, u=1), "in place"),
         (lambda s: s.advance(np.zeros((3, 2)), 0, 1, u=1), r"\(points, 1\)"),
