@@ -20,35 +20,73 @@ if TYPE_CHECKING:
     from ._solver import Array
 
 
+class _Table:
+    """A native table as plain data."""
+
+    def __init__(self, native: _core.Table) -> None:
+        self.header = native.header
+        self.values = np.concatenate([np.empty(0), *native.parts()]).reshape(-1, len(self.header))
+        self._experiments = native.experiments()
+
+    def frame(self) -> pd.DataFrame:
+        import pandas as pd
+
+        frame = pd.DataFrame(self.values, columns=self.header, copy=True)
+        names, rows = self._experiments
+        if any(names):
+            numbered = all(x.isdecimal() and x == str(int(x)) for x in names)
+            labels = np.repeat([*map(int, names)] if numbered else names, rows)
+            frame.insert(0, "experiment", labels)
+        return frame
+
+
 class Result:
-    """A verdict in words, the figures behind it, and its pictures."""
+    """A verdict in words, the figures behind it, and its pictures.
+
+    It can be pickled. That draws the pictures, which may take further solves.
+    """
 
     def __init__(self, native: _core.Command, model: Model) -> None:
-        self._native = native
-        self._model = model
         self.ok = native.ok
         self.verdict = native.verdict
         self.warnings = native.warnings
+        remarks = [*native.errors, *(f"warning: {x}" for x in self.warnings)]
+        self._lines = [self.verdict, *native.notes, native.summary, *remarks]
+        self._json = native.json
+        self._table = _Table(native.table) if native.table else None
+        self._extra = _Table(native.extra) if native.extra else None
+        self._rejected = native.rejected
+        self._fitted_model = native.fitted_model
+        self._surrogate = Surrogate(native.surrogate, model._native) if native.surrogate else None
+        self._model_type = type(model)
+        self._draw = native.draw
+
+    @cached_property
+    def _pictures(self) -> tuple[str, str]:
+        """The charts as JSON, and the HTML report."""
+        return self._draw()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Drawing needs the command's solvers, which stay behind."""
+        return {"_pictures": self._pictures} | vars(self) | {"_draw": None}
 
     @cached_property
     def details(self) -> dict[str, Any]:
         """What the command line prints with --json."""
-        return dict(json.loads(self._native.json or "{}"))
+        return dict(json.loads(self._json or "{}"))
 
     def plot(self) -> Figure:
         """Draws the report's pictures with Matplotlib."""
         from ._plot import draw
 
-        return draw(json.loads(self._native.charts()))
+        return draw(json.loads(self._pictures[0]))
 
     def report(self, path: Path) -> None:
         """Writes one HTML page that opens offline."""
-        _core.write_file(path, self._native.html())
+        _core.write_file(path, self._pictures[1])
 
     def __repr__(self) -> str:
-        native = self._native
-        remarks = [*native.errors, *(f"warning: {x}" for x in self.warnings)]
-        return "\n".join(filter(None, [self.verdict, *native.notes, native.summary, *remarks]))
+        return "\n".join(filter(None, self._lines))
 
 
 class Solution(Result):
@@ -56,28 +94,22 @@ class Solution(Result):
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        assert self._native.table
-        return _frame(self._native.table)
+        assert self._table
+        return self._table.frame()
 
     @property
     def rejected(self) -> pd.DataFrame | None:
         """With `rejected=True`: the windows that the guard rejected, to train on."""
         import pandas as pd
 
-        text = self._native.rejected
-        return pd.read_csv(io.StringIO(text)) if text else None
+        return pd.read_csv(io.StringIO(self._rejected)) if self._rejected else None
 
     def __getitem__(self, column: str) -> Array:
-        assert self._native.table
-        header = self._native.table.header
+        assert self._table
+        header = self._table.header
         if column not in header:
             raise KeyError(f"There is no column '{column}'. Choose from {header}.")
-        return self._values[:, header.index(column)].copy()
-
-    @cached_property
-    def _values(self) -> Array:
-        assert self._native.table
-        return _values_of(self._native.table)
+        return self._table.values[:, header.index(column)].copy()
 
     def __repr__(self) -> str:
         return f"{super().__repr__()}\n{self.table}"
@@ -89,8 +121,8 @@ class Inversion(Solution):
     @cached_property
     def sweep(self) -> pd.DataFrame:
         """With `sweep=True`: the answers for other strengths of the penalty."""
-        assert self._native.extra
-        return _frame(self._native.extra)
+        assert self._extra
+        return self._extra.frame()
 
 
 class Fit(Result):
@@ -114,34 +146,19 @@ class Fit(Result):
         """The fitted model, with what was learned of its uncertainty and the noise."""
         if not self.ok:
             raise ValueError("The fit did not converge, so there is no fitted model.")
-        return type(self._model)(self._native.fitted_model)
+        return self._model_type(self._fitted_model)
 
     @cached_property
     def draws(self) -> pd.DataFrame | None:
         """The posterior's draws, or a joint fit's history."""
-        return _frame(self._native.extra) if self._native.extra else None
+        return self._extra.frame() if self._extra else None
 
     def __getitem__(self, name: str) -> float:
         return float(self.details["parameters"][name]["value"])
 
 
 class Training(Result):
-    @cached_property
+    @property
     def surrogate(self) -> Surrogate:
-        assert self._native.surrogate
-        return Surrogate(self._native.surrogate, self._model._native)
-
-
-def _values_of(table: _core.Table) -> Array:
-    return np.concatenate([np.empty(0), *table.parts()]).reshape(-1, len(table.header))
-
-
-def _frame(table: _core.Table) -> pd.DataFrame:
-    import pandas as pd
-
-    frame = pd.DataFrame(_values_of(table), columns=table.header)
-    names, rows = table.experiments()
-    if any(names):
-        numbered = all(x.isdecimal() and x == str(int(x)) for x in names)
-        frame.insert(0, "experiment", np.repeat([*map(int, names)] if numbered else names, rows))
-    return frame
+        assert self._surrogate
+        return self._surrogate

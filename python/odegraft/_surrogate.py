@@ -25,5 +25,13 @@ class Surrogate:
         """Writes the bare network as ONNX. The guard does not travel with it."""
         self._native.export(self._model, path)
 
+    def __getstate__(self) -> tuple[str, bytes]:
+        return self._model.text, self._native.to_bytes()
+
+    def __setstate__(self, state: tuple[str, bytes]) -> None:
+        text, data = state
+        self._model = _core.parse_model(text, "<model>")
+        self._native = self._model.surrogate_from_bytes(data)
+
     def __repr__(self) -> str:
         return f"Surrogate with an error of {self.error:.2g}: {self._native.describe()}"

@@ -38,14 +38,13 @@ class Command : public Result {
     was_interrupted = interrupted_;
   }
 
-  std::string charts_as_json() {
+  // The charts as JSON, and the HTML report. They come together since charts may need many solves.
+  std::tuple<std::string, std::string> draw() {
     const NativeWork work(interrupted_);
-    return commands::to_json(charts(*this));
-  }
-
-  std::string html() {
-    const NativeWork work(interrupted_);
-    return commands::html_report(*this);
+    const commands::Charts drawn = charts(*this);
+    Result page = *this;
+    page.charts = [&](const Result&) { return commands::Charts(drawn); };
+    return {commands::to_json(drawn), commands::html_report(page)};
   }
 
   std::vector<std::string> notes;
@@ -110,8 +109,7 @@ void bind_command(nb::module_& module) {
                     std::map<std::string, Surrogate>, const Dense<1>&, const nb::callable&>())
       .def_ro("notes", &Command::notes)
       .def_ro("was_interrupted", &Command::was_interrupted)
-      .def("charts", &Command::charts_as_json)
-      .def("html", &Command::html);
+      .def("draw", &Command::draw);
 }
 
 }  // namespace odegraft::python

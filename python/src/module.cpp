@@ -45,11 +45,20 @@ void bind_model(nb::module_& module) {
       .def_prop_ro("inputs", [](const Model& x) { return names_of(x.system.signature().inputs); })
       .def_prop_ro("observables", [](const Model& x) { return x.system.observables(); })
       .def_prop_ro("parameters", parameters_of)
-      .def("load_surrogate", [](const Model& x, const std::filesystem::path& path) {
-        return Surrogate::load(path, x.system);
+      .def("load_surrogate",
+           [](const Model& x, const std::filesystem::path& path) {
+             return Surrogate::load(path, x.system);
+           })
+      .def("surrogate_from_bytes", [](const Model& x, const nb::bytes& bytes) {
+        return Surrogate::from_bytes({bytes.c_str(), bytes.size()}, x.system, "<pickle>");
       });
   nb::class_<Surrogate>(module, "Surrogate")
       .def("save", &Surrogate::save)
+      .def("to_bytes",
+           [](const Surrogate& x) {
+             const std::string bytes = x.to_bytes();
+             return nb::bytes(bytes.data(), bytes.size());
+           })
       .def("describe", &Surrogate::describe)
       .def_prop_ro("error", [](const Surrogate& x) { return x.accuracy().mean; })
       .def("export", [](const Surrogate& x, const Model& model, const std::filesystem::path& path) {

@@ -1,4 +1,5 @@
 import json
+import pickle
 import re
 import signal
 import subprocess
@@ -135,6 +136,37 @@ def test_failures_raise_and_doubts_warn(lag, record):
         lag.fit(record, strats=2)
     with pytest.raises(TypeError, match="output"):
         lag.fit(record, output="fitted.toml")
+
+
+def pickled(value):
+    return pickle.loads(pickle.dumps(value))
+
+
+@pytest.mark.filterwarnings("ignore::odegraft.ResultWarning")
+def test_a_pickled_fit_or_inversion_is_whole(lag, record):
+    fit = lag.fit(record)
+    found = fit.model.invert(record, "u", sweep=True)
+    for result in (fit, found):
+        copy = pickled(pickled(result))
+        assert (repr(copy), copy.details) == (repr(result), result.details)
+        result.report("ours.html")
+        copy.report("copy.html")
+        assert Path("copy.html").read_bytes() == Path("ours.html").read_bytes()
+    assert pickled(fit).model.parameters["k"] == fit["k"]
+    assert pickled(found).sweep.equals(found.sweep)
+
+
+@pytest.mark.filterwarnings("ignore::odegraft.ResultWarning")
+def test_a_pickled_training_keeps_its_network(lag):
+    training = lag.train(seconds=0.1, progress=False)
+    ours, theirs = (lag.solver(surrogate=x, guard=False) for x in (training, pickled(training)))
+    assert np.array_equal(ours.solve(1, u=1), theirs.solve(1, u=1))
+
+
+def test_a_pickled_failure_keeps_what_was_reached():
+    with pytest.raises(NumericalError) as caught:
+        Model.from_function(lambda x: x**2, {"x": 1}).solve([0.5, 2])
+    assert pickled(caught.value).result["x"] == pytest.approx([2])
 
 
 def test_ctrl_c_ends_training_and_keeps_the_network(examples):

@@ -110,7 +110,13 @@ bool is_consistent(const FlowMap& map, const Layout& layout) {
 
 }  // namespace
 
-void Surrogate::save(const std::filesystem::path& path) const {
+void Surrogate::save(const std::filesystem::path& path) const { write_file(path, to_bytes()); }
+
+Surrogate Surrogate::load(const std::filesystem::path& path, const System& system) {
+  return from_bytes(read_file(path), system, path.string());
+}
+
+std::string Surrogate::to_bytes() const {
   TensorFile file{{{"format", format_name},
                    {"version", std::to_string(format_version)},
                    {"fingerprint", fmt::format("{:016x}", map_->fingerprint)},
@@ -118,24 +124,24 @@ void Surrogate::save(const std::filesystem::path& path) const {
                                        -1, ' ', false, nlohmann::json::error_handler_t::replace)}}};
   file.doubles["basis"] = map_->basis;
   for_each_matrix(*map_, [&](const std::string& name, const Matrix& x) { file.floats[name] = x; });
-  write_file(path, encode_tensors(file));
+  return encode_tensors(file);
 }
 
-Surrogate Surrogate::load(const std::filesystem::path& path, const System& system) {
-  const std::string bytes = read_file(path);
+Surrogate Surrogate::from_bytes(std::string_view bytes, const System& system,
+                                const std::string& origin) {
   try {
     TensorFile file = decode_tensors(bytes);
     if (file.metadata["format"] != format_name) throw std::runtime_error("it is of another format");
     if (std::stoi(file.metadata["version"]) > format_version) {
       throw InputError(fmt::format(
-          "{}: A later release of odegraft wrote this file. Upgrade to read it.", path.string()));
+          "{}: A later release of odegraft wrote this file. Upgrade to read it.", origin));
     }
     auto map = std::make_shared<FlowMap>(unpack(std::move(file)));
     if (map->fingerprint != system.fingerprint()) {
       throw InputError(
           fmt::format("{}: This surrogate was trained for other equations than these, "
                       "in a model called '{}'. Train one for this model.",
-                      path.string(), map->model));
+                      origin, map->model));
     }
     if (!is_consistent(*map, system.layout())) {
       throw std::runtime_error("its parts do not fit together");
@@ -148,7 +154,7 @@ Surrogate Surrogate::load(const std::filesystem::path& path, const System& syste
     throw InputError(
         fmt::format("{}: This is not a surrogate file, or it is damaged: {}. Copy it "
                     "again, or train again.",
-                    path.string(), error.what()));
+                    origin, error.what()));
   }
 }
 

@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <string_view>
 
 namespace odegraft {
 
@@ -23,6 +24,11 @@ class Surrogate {
   static Surrogate load(const std::filesystem::path& path, const System& system);
   /// One self-contained safetensors file, written whole or not at all.
   void save(const std::filesystem::path& path) const;
+
+  /// The same two on the file's bytes. Messages call them `origin`.
+  static Surrogate from_bytes(std::string_view bytes, const System& system,
+                              const std::string& origin);
+  [[nodiscard]] std::string to_bytes() const;
 
   /// The bare network as the bytes of an ONNX file, for other runtimes. The guard is not in it.
   [[nodiscard]] std::string to_onnx(const System& system) const;
