@@ -227,9 +227,9 @@ odegraft_status odegraft_advance(odegraft_solver* solver, size_t count, double* 
 odegraft_status odegraft_train(const odegraft_solver* solver, const char* file, double window,
                                size_t count, const odegraft_range* ranges, double seconds) {
   return guarded([&] {
-    std::vector<std::pair<std::string, Bounds>> named;
+    std::vector<std::pair<std::string, Range>> named;
     for (const auto& [name, low, high] : std::span(given(ranges, "ranges"), count)) {
-      named.emplace_back(given(name, "a range's name"), Bounds{low, high});
+      named.emplace_back(given(name, "a range's name"), Range{low, high});
     }
     return report(
         ODEGRAFT_OK,

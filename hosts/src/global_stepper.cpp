@@ -83,9 +83,9 @@ void check(const Family& family, std::size_t sources) {
   }
 }
 
-std::vector<double> draw(std::span<const Bounds> bounds, Random& random) {
+std::vector<double> draw(std::span<const Range> ranges, Random& random) {
   std::vector<double> values;
-  for (const auto& [low, high] : bounds) values.push_back(random.uniform(low, high));
+  for (const auto& [low, high] : ranges) values.push_back(random.uniform(low, high));
   return values;
 }
 
@@ -165,7 +165,7 @@ void GlobalStepper::step(double* y, double t, double dt) {
   x.parameters.assign(x.sources.begin(), x.sources.end());
   const std::span<const double> state =
       host.size > 0 ? std::span<const double>(y, host.size) : std::span(&resting, 1);
-  if (host.processes->any(!all_finite(state) || !all_finite(x.parameters))) {
+  if (all.any(!all_finite(state) || !all_finite(x.parameters))) {
     throw StepFailure(
         fmt::format("The host's vector or one of its sources is not finite at t = {}.", t));
   }

@@ -53,8 +53,8 @@ struct Property {
 };
 
 // A host's inputs are constant over a step: a process this smooth is that, and has this range.
-InputProcess steady_within(const Bounds& bounds, double window) {
-  return {(bounds.low + bounds.high) / 2, (bounds.high - bounds.low) / 5, 1e6 * window, 2};
+InputProcess steady_within(const Range& range, double window) {
+  return {(range.low + range.high) / 2, (range.high - range.low) / 5, 1e6 * window, 2};
 }
 
 }  // namespace
@@ -73,11 +73,13 @@ struct PointStepper::State {
 
   Property& property(const std::string& name) {
     const auto found = std::ranges::find(properties, name, &Property::name);
-    if (found == properties.end()) {
-      throw InputError(fmt::format("The model has no parameter or input called '{}'. {}", name,
-                                   suggestion(name, names_of(properties))));
-    }
+    if (found == properties.end()) throw unknown(name);
     return *found;
+  }
+
+  [[nodiscard]] InputError unknown(const std::string& name) const {
+    return InputError(fmt::format("The model has no parameter or input called '{}'. {}", name,
+                                  suggestion(name, names_of(properties))));
   }
 };
 
@@ -196,14 +198,13 @@ AdvanceSummary PointStepper::advance(double* values, std::size_t size, Ordering 
 }
 
 std::string PointStepper::train(const std::filesystem::path& file, double window,
-                                const std::vector<std::pair<std::string, Bounds>>& ranges,
+                                const std::vector<std::pair<std::string, Range>>& ranges,
                                 double seconds) const {
   const System& system = solver().system();
   const Layout& layout = system.layout();
-  std::map<std::string, Bounds> left(ranges.begin(), ranges.end());
+  std::map<std::string, Range> left(ranges.begin(), ranges.end());
   const auto take = [&](const std::string& name, bool needed) -> std::optional<Range> {
-    if (const auto entry = left.extract(name))
-      return Range{entry.mapped().low, entry.mapped().high};
+    if (const auto entry = left.extract(name)) return entry.mapped();
     if (needed)
       throw InputError(
           fmt::format("'{}' differs from point to point, so training needs its range.", name));
@@ -218,11 +219,11 @@ std::string PointStepper::train(const std::filesystem::path& file, double window
       domain.parameters.push_back(range);
       domain.base.parameters[i] = range ? range->low : property.value;
     } else {
-      domain.inputs.push_back(steady_within({range->low, range->high}, window));
+      domain.inputs.push_back(steady_within(*range, window));
     }
   }
   domain.start = take("t", false);
-  if (!left.empty()) state_->property(left.begin()->first);  // Which throws.
+  if (!left.empty()) throw state_->unknown(left.begin()->first);
   return train_to_file(file, system, domain, state_->options, {.seconds = seconds});
 }
 

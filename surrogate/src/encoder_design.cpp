@@ -101,7 +101,7 @@ Encoder::Sensors design_sensors(std::size_t input, std::size_t count, double win
   double centre = 0;
   for (std::size_t i = 0; i < values.rows(); ++i) {
     for (const double u : std::span(values[i], count)) {
-      seen = {std::min(seen.low, u), std::max(seen.high, u)};
+      seen.include(u);
       centre += u / static_cast<double>(count * values.rows());
     }
   }
@@ -132,9 +132,7 @@ Encoder design_encoder(const System& system, const Domain& domain, std::span<con
   for (std::size_t variable = 0; variable < layout.input(0); ++variable) {
     if (!read[variable]) continue;
     Range seen{infinity, -infinity};
-    for (const Start& x : samples) {
-      seen = {std::min(seen.low, x.variable(variable)), std::max(seen.high, x.variable(variable))};
-    }
+    for (const Start& x : samples) seen.include(x.variable(variable));
     add_variable(encoder, variable, seen, stated_range(domain, layout, variable), stiff);
   }
   encoder.projection = design_projection(encoder, samples, tolerance);

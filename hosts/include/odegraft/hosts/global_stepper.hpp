@@ -1,6 +1,7 @@
 #pragma once
 
 #include <odegraft/core/processes.hpp>
+#include <odegraft/core/range.hpp>
 #include <odegraft/core/trajectory.hpp>
 #include <odegraft/hosts/options.hpp>
 
@@ -33,15 +34,15 @@ struct Family {
   double step = 0;        ///< The host's time step.
   std::size_t steps = 1;  ///< How many of them a run lasts.
 
-  std::vector<Bounds> numbers;
+  std::vector<Range> numbers;
   /// Writes a run's initial state. It is needed even if there are no numbers.
   std::function<void(const double* numbers, double* y)> make_state;
 
-  std::vector<Bounds> sources;  ///< See GlobalStepper::use_sources().
+  std::vector<Range> sources;  ///< See GlobalStepper::use_sources().
 
   std::size_t runs = 100;
-  double seconds =
-      30;  ///< Training's budget. It also makes about 3000 classical steps, whatever they cost.
+  /// Training's budget. It also makes about 3000 classical steps, whatever they cost.
+  double seconds = 30;
 };
 
 /// Advances a host's whole vector by the host's step, with internal steps under error control.

@@ -29,11 +29,6 @@ struct StepOptions {
   std::size_t threads = 0;
 };
 
-struct Bounds {
-  double low = 0;
-  double high = 0;
-};
-
 /// A step could not be taken. The host's vector and time are as they were before it.
 class StepFailure : public std::runtime_error {
  public:

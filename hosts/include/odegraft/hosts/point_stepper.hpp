@@ -1,6 +1,7 @@
 #pragma once
 
 #include <odegraft/core/points.hpp>
+#include <odegraft/core/range.hpp>
 #include <odegraft/hosts/options.hpp>
 
 #include <filesystem>
@@ -79,7 +80,7 @@ class PointStepper {
   /// Trains a surrogate for steps of up to `window`, writes it to `file`, and returns a report.
   /// `ranges` are by the names of states, parameters and inputs; every state needs one.
   std::string train(const std::filesystem::path& file, double window,
-                    const std::vector<std::pair<std::string, Bounds>>& ranges,
+                    const std::vector<std::pair<std::string, Range>>& ranges,
                     double seconds = 30) const;
 
   /// The solver underneath, for C++20 code.
