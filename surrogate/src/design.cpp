@@ -13,7 +13,8 @@ constexpr std::size_t least_trunk_size = 4;
 constexpr std::size_t most_trunk_size = 40;
 constexpr std::size_t most_coefficients = 1200;
 constexpr std::size_t most_outputs = 144;
-constexpr std::size_t encoder_cases = 2048;
+// A system with no more states than this keeps every direction in which it moves at all.
+constexpr std::size_t few_states = 8;
 
 // The errors left by trunks of each size on one clock.
 struct ClockTrial {
@@ -74,7 +75,7 @@ ClockTrial choose_clock(ExampleSource& source, double tolerance) {
   const auto badness = [&](const ClockTrial& x) {
     const std::size_t size = x.size_for(tolerance);
     return static_cast<double>(size) + 10 * std::log10(std::max(x.errors[size], tolerance)) +
-           (x.clock.knee > 0 ? 4 : 0);
+           (x.clock.is_logarithmic() ? 4 : 0);
   };
   ClockTrial best = try_clock({window}, source);
   for (int decade = 1; decade <= most_decades && best.size_for(tolerance) > small_trunk; ++decade) {
@@ -100,9 +101,18 @@ Components state_directions(const Examples& examples, std::span<const double> si
     return examples.change(i % examples.size(), (i + i / examples.size() * 7) % nodes, j) /
            sizes[j];
   });
-  // A small system keeps every direction in which it moves at all.
-  return principal_components(snapshots, n <= 8 ? 0 : tolerance * std::sqrt(static_cast<double>(n)),
-                              most_modes);
+  return principal_components(
+      snapshots, n <= few_states ? 0 : tolerance * std::sqrt(static_cast<double>(n)), most_modes);
+}
+
+// The fewest of those directions that lose no more than `tolerance` per state.
+std::size_t modes_for(const Components& directions, std::size_t states, double tolerance) {
+  std::size_t modes = directions.deviations.size();
+  for (double lost = 0; modes > 1 && states > few_states; --modes) {
+    lost += std::pow(directions.deviations[modes - 1], 2) / static_cast<double>(states);
+    if (lost > tolerance * tolerance) break;
+  }
+  return modes;
 }
 
 // The branch's outputs weigh the principal components of the examples' trunk coefficients.
@@ -138,6 +148,15 @@ double design_mixing(FlowMap& map, const Examples& examples, const Collocation& 
         return sum * std::sqrt(components.deviations[output] * components.deviations[0]);
       });
   return components.remainder / std::sqrt(static_cast<double>(map.sizes.size()));
+}
+
+// Unsolved cases, which show the encoder what it must describe. A stiff system's, from here on,
+// include the states that later windows start from.
+Examples draw_encoder_cases(ExampleSource& source, const Clock& clock, Teacher teacher) {
+  constexpr std::size_t count = 2048;
+  const bool stiff = clock.is_logarithmic();
+  if (stiff && teacher != Teacher::physics) source.include_later_states();
+  return source.draw(count, {}, Use::training);
 }
 
 // The share of the inputs' sensor values that the features leave out.
@@ -182,10 +201,7 @@ std::optional<FlowMap> resume_flow_map(FlowMap map, ExampleSource& source,
                           &InputProcess::sensors)) {
     return std::nullopt;
   }
-  if (map.trunk.clock.knee > 0 && options.teacher != Teacher::physics) {
-    source.include_later_states();
-  }
-  const Examples unsolved = source.draw(encoder_cases, {}, Use::training);
+  const Examples unsolved = draw_encoder_cases(source, map.trunk.clock, options.teacher);
   constexpr double most_unseen = 3e-3;
   const std::vector<Start> starts = unsolved.starts();
   if (unseen_share(map, starts) > most_unseen) return std::nullopt;
@@ -199,18 +215,14 @@ std::optional<FlowMap> resume_flow_map(FlowMap map, ExampleSource& source,
 
 FlowMap design_flow_map(ExampleSource& source, const TrainOptions& options) {
   constexpr std::size_t pilot_cases = 768;
-
   const System& system = source.system();
-  const double n = static_cast<double>(system.layout().states);
   double tolerance = options.target_error / 4;
-  const ClockTrial clock = choose_clock(source, tolerance);
+  const ClockTrial trial = choose_clock(source, tolerance);
+  const Examples unsolved = draw_encoder_cases(source, trial.clock, options.teacher);
+  const Collocation nodes(trial.clock, nodes_for(trial.size_for(tolerance)));
+  const Examples examples = source.draw(pilot_cases, nodes.times, Use::training);
 
   FlowMap map{system.signature().name, system.fingerprint(), source.domain()};
-  if (clock.clock.knee > 0 && options.teacher != Teacher::physics) source.include_later_states();
-  const Examples unsolved = source.draw(encoder_cases, {}, Use::training);
-
-  const Collocation nodes(clock.clock, nodes_for(clock.size_for(tolerance)));
-  const Examples examples = source.draw(pilot_cases, nodes.times, Use::training);
   map.sizes = typical_sizes(
       source.draw(pilot_cases / 3, even_times(0, map.domain.window, 21), Use::testing).solutions);
   const Components directions = state_directions(examples, map.sizes, tolerance);
@@ -218,12 +230,8 @@ FlowMap design_flow_map(ExampleSource& source, const TrainOptions& options) {
   // A rich field cannot be held to the target. Space and time then give up accuracy together,
   // until they lose about as much as the branch's outputs do.
   for (;; tolerance *= 2) {
-    std::size_t modes = directions.deviations.size();
-    for (double lost = 0; modes > 1 && n > 8; --modes) {
-      lost += std::pow(directions.deviations[modes - 1], 2) / n;
-      if (lost > tolerance * tolerance) break;
-    }
-    map.trunk = {clock.clock, std::min(clock.size_for(tolerance), nodes.size())};
+    const std::size_t modes = modes_for(directions, map.sizes.size(), tolerance);
+    map.trunk = {trial.clock, std::min(trial.size_for(tolerance), nodes.size())};
     if (modes * map.trunk.size > most_coefficients) continue;
     map.basis = tabulate<double>(map.sizes.size(), modes, [&](std::size_t i, std::size_t j) {
       return map.sizes[i] * directions.directions[j][i];
@@ -237,10 +245,9 @@ FlowMap design_flow_map(ExampleSource& source, const TrainOptions& options) {
       return i == j ? directions.deviations[0] : 0;
     });
   }
-  map.encoder =
-      design_encoder(system, map.domain, unsolved.starts(), tolerance, clock.clock.knee > 0);
-  Random unused(0);
-  map.branch = Network::make(map.encoder.features(), 0, 0, map.mixing.columns(), unused);
+  const bool stiff = trial.clock.is_logarithmic();
+  map.encoder = design_encoder(system, map.domain, unsolved.starts(), tolerance, stiff);
+  map.branch = Network::affine(map.encoder.features(), map.mixing.columns());
   return map;
 }
 

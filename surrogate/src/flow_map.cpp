@@ -84,7 +84,7 @@ std::string Surrogate::describe() const {
       "{} branch of {} weights on {} features; {} {} trunk functions{}; {} of {} state directions",
       branch.depth() > 0 ? fmt::format("{}x{}", branch.depth(), branch.width()) : "linear",
       branch.weights(), branch.inputs(), trunk.size, trunk.network ? "learned" : "polynomial",
-      trunk.clock.knee > 0 ? " in log time" : "", map_->modes(), map_->basis.rows());
+      trunk.clock.is_logarithmic() ? " in log time" : "", map_->modes(), map_->basis.rows());
 }
 
 }  // namespace odegraft

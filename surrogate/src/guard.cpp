@@ -76,7 +76,7 @@ Guard::Guard(const FlowMap& map, const System& system)
 void Guard::lay_grid(double duration) {
   if (std::exchange(duration_, duration) == duration) return;
   const Clock& clock = map_.trunk.clock;
-  const bool even = held_intervals(map_) > 0 && clock.knee == 0;
+  const bool even = held_intervals(map_) > 0 && !clock.is_logarithmic();
   for (std::size_t c = 0; c < cells_; ++c) {
     const double x = static_cast<double>(c) / static_cast<double>(cells_);
     const double crowded = std::pow(std::sin(x * std::numbers::pi / 2), 2);

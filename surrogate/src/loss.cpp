@@ -61,7 +61,9 @@ void Loss::add(const TrainingBlock& block, const Matrix& trunk, Gradient& gradie
   if (block.labels.rows() > 0) {
     std::ranges::transform(z_.all(), block.labels.all(), by_z_[0], std::minus());
     gradient.loss += differentiate_norm(by_z_);
-    if (end_weight_ > 0 && map_.trunk.clock.knee > 0) favour_small_changes(block.labels);
+    const bool chains = end_weight_ > 0;
+    const bool stiff = map_.trunk.clock.is_logarithmic();
+    if (chains && stiff) favour_small_changes(block.labels);
   } else {
     std::ranges::fill(by_z_.all(), 0);
   }

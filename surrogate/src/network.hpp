@@ -19,6 +19,11 @@ struct Network {
   static Network make(std::size_t inputs, std::size_t width, std::size_t depth, std::size_t outputs,
                       Random& random);
 
+  /// All zero, with no hidden layers.
+  static Network affine(std::size_t inputs, std::size_t outputs) {
+    return {{Matrix(outputs, inputs + 1)}};
+  }
+
   /// A network at least as wide that computes the same function: nothing reads the new units yet.
   [[nodiscard]] Network grown(std::size_t new_width, std::size_t new_depth, Random& random) const;
 

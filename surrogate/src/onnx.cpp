@@ -143,9 +143,10 @@ class Exporter {
     const auto [window, knee] = map_.trunk.clock;
     const Name times =
         as_axis(g_.input("times", {"times"}, "From the window's start, and within it"), 1);
-    const Name tau = knee > 0 ? scaled(g_.apply("Log", {scaled(times, -knee, knee)}), 0,
-                                       std::log1p(window / knee))
-                              : scaled(times, 0, window);
+    const Name tau =
+        map_.trunk.clock.is_logarithmic()
+            ? scaled(g_.apply("Log", {scaled(times, -knee, knee)}), 0, std::log1p(window / knee))
+            : scaled(times, 0, window);
     if (!map_.trunk.network) return polynomials(tau);
     return g_.apply("Mul",
                     {tau, network(*map_.trunk.network, scaled(tau, 0.5, 1.0 / trunk_input_span))});

@@ -24,16 +24,16 @@ void visit_legendre(double tau, std::size_t count, const Visit& visit) {
 }  // namespace
 
 double Clock::tau(double t) const {
-  return knee > 0 ? std::log1p(t / knee) / std::log1p(window / knee) : t / window;
+  return is_logarithmic() ? std::log1p(t / knee) / std::log1p(window / knee) : t / window;
 }
 
 double Clock::time(double tau) const {
   if (tau == 1) return window;
-  return knee > 0 ? knee * std::expm1(tau * std::log1p(window / knee)) : tau * window;
+  return is_logarithmic() ? knee * std::expm1(tau * std::log1p(window / knee)) : tau * window;
 }
 
 double Clock::pace(double tau) const {
-  return knee > 0 ? (knee + time(tau)) * std::log1p(window / knee) : window;
+  return is_logarithmic() ? (knee + time(tau)) * std::log1p(window / knee) : window;
 }
 
 DoubleMatrix legendre(std::span<const double> taus, std::size_t count) {

@@ -13,6 +13,8 @@ struct Clock {
   double window = 1;
   double knee = 0;  ///< 0 for plain time.
 
+  /// Training chooses such a clock where the system is stiff.
+  [[nodiscard]] bool is_logarithmic() const { return knee > 0; }
   [[nodiscard]] double tau(double t) const;
   [[nodiscard]] double time(double tau) const;
   /// dt/dtau
