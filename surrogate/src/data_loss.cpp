@@ -2,8 +2,6 @@
 
 #include <numeric>
 
-#include "linear_algebra.hpp"
-
 namespace odegraft {
 
 DataLoss::DataLoss(const System& system, const FlowMap& map, const Experiment& experiment,
@@ -33,7 +31,7 @@ double DataLoss::add(const Matrix& coefficients, std::size_t lane, std::span<con
       for (std::size_t row = 0; row < rows; ++row) states_[i][row] += b * trunk_[k][row];
     }
   }
-  std::ranges::fill(by_states_.all(), 0);
+  by_states_.set_zero();
   const std::span<double> x = outputs.variables();
   std::ranges::copy(start.subspan(n),
                     x.begin() + static_cast<std::ptrdiff_t>(layout_.parameter(0)));

@@ -99,9 +99,7 @@ void Descent::update_trunk(double rate, std::size_t threads) {
   for (std::size_t part = 1; part < parts_.size(); ++part) {
     add_to(parts_[0].trunk, parts_[part].trunk);
   }
-  std::vector<Matrix> gradient;
-  gradient.reserve(network.layers.size());
-  for (const Matrix& layer : network.layers) gradient.emplace_back(layer.rows(), layer.columns());
+  std::vector<Matrix> gradient = network.zero_gradient();
   TrunkPass pass(network);
   for (std::size_t first = 0; first < nodes_.size(); first += lanes) {
     const auto taus = std::span(nodes_.taus).subspan(first, std::min(lanes, nodes_.size() - first));

@@ -155,7 +155,7 @@ void FeatureBlock::differentiate(const Start& start, const Problem& problem,
   const auto add = [&](float* row, std::size_t column, double value) {
     if (column >= first && column < first + count) row[column - first] += static_cast<float>(value);
   };
-  std::ranges::fill(quantities_.all(), 0);
+  quantities_.set_zero();
   for (std::size_t q = 0; q < quantities_.rows(); ++q) {
     const std::size_t variable = encoder_.quantities[q].variable;
     const double slope = encoder_.quantities[q].slope(start.variable(variable));
@@ -169,7 +169,7 @@ void FeatureBlock::differentiate(const Start& start, const Problem& problem,
       }
     }
   }
-  for (Matrix& values : sensors_) std::ranges::fill(values.all(), 0);
+  for (Matrix& values : sensors_) values.set_zero();
   for (std::size_t w = 0; w < wanted.inputs.size(); ++w) {
     const std::size_t i = wanted.inputs[w];
     const std::size_t column = problem.input_column(w);

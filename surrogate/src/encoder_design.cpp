@@ -78,7 +78,7 @@ void add_variable(Encoder& encoder, std::size_t variable, Range seen, std::optio
 
 Matrix design_projection(const Encoder& encoder, std::span<const Start> samples, double tolerance) {
   const std::size_t count = encoder.quantities.size();
-  if (count <= most_plain_quantities) return tabulate<float>(count, count, std::equal_to());
+  if (count <= most_plain_quantities) return identity<float>(count);
   const auto values = tabulate<double>(samples.size(), count, [&](std::size_t i, std::size_t q) {
     return encoder.quantities[q](samples[i].variable(encoder.quantities[q].variable));
   });

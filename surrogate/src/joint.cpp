@@ -7,7 +7,6 @@
 
 #include "cost.hpp"
 #include "data_loss.hpp"
-#include "linear_algebra.hpp"
 #include "loss.hpp"
 #include "optimizer.hpp"
 
@@ -106,7 +105,7 @@ FlowMap design(Solver& classical, std::span<const Experiment> experiments,
 
   map.sizes = state_sizes(classical, experiments);
   map.basis = tabulate<double>(n, n, [&](auto i, auto j) { return i == j ? map.sizes[i] : 0; });
-  map.mixing = tabulate<float>(trunk_size * n, trunk_size * n, std::equal_to());
+  map.mixing = identity<float>(trunk_size * n);
   // A network that is linear in its features can already tell this few experiments apart.
   const bool linear = experiments.size() <= map.encoder.features() + 1;
   map.branch =
@@ -318,8 +317,8 @@ class JointTrainer {
   double add_data(std::size_t block, double weight, const Matrix& coefficients,
                   Matrix& by_coefficients) {
     const std::size_t count = std::min(lanes, data_.size());
-    Matrix own(coefficients.rows(), coefficients.columns());
-    std::ranges::fill(by_starts_.all(), 0);
+    Matrix own = zeros_like(coefficients);
+    by_starts_.set_zero();
     double squares = 0;
     for (std::size_t l = 0; l < count; ++l) {
       const std::size_t slot = block * lanes + l;

@@ -8,23 +8,6 @@
 
 namespace odegraft {
 
-template <class To, class From>
-BasicMatrix<To> converted(const BasicMatrix<From>& from) {
-  BasicMatrix<To> to(from.rows(), from.columns());
-  std::ranges::transform(from.all(), to.all().begin(), [](From x) { return static_cast<To>(x); });
-  return to;
-}
-
-/// A matrix with the entries entry(i, j).
-template <class T, class Entry>
-BasicMatrix<T> tabulate(std::size_t rows, std::size_t columns, const Entry& entry) {
-  BasicMatrix<T> result(rows, columns);
-  for (std::size_t i = 0; i < rows; ++i) {
-    for (std::size_t j = 0; j < columns; ++j) result[i][j] = static_cast<T>(entry(i, j));
-  }
-  return result;
-}
-
 DoubleMatrix operator*(const DoubleMatrix& a, const DoubleMatrix& b);
 DoubleMatrix transposed(const DoubleMatrix& a);
 

@@ -19,11 +19,11 @@ bool can_chain(const Encoder& encoder, const Layout& layout) {
 }  // namespace
 
 Gradient::Gradient(const FlowMap& map, std::size_t nodes)
-    : layers(map.branch.layers), trunk(map.trunk.network ? nodes : 0, map.trunk.size) {}
+    : layers(map.branch.zero_gradient()), trunk(map.trunk.network ? nodes : 0, map.trunk.size) {}
 
 void Gradient::clear() {
-  for (Matrix& layer : layers) std::ranges::fill(layer.all(), 0);
-  std::ranges::fill(trunk.all(), 0);
+  for (Matrix& layer : layers) layer.set_zero();
+  trunk.set_zero();
   loss = 0;
 }
 
@@ -65,7 +65,7 @@ void Loss::add(const TrainingBlock& block, const Matrix& trunk, Gradient& gradie
     const bool stiff = map_.trunk.clock.is_logarithmic();
     if (chains && stiff) favour_small_changes(block.labels);
   } else {
-    std::ranges::fill(by_z_.all(), 0);
+    by_z_.set_zero();
   }
   if (residual_) {
     residual_->evaluate(block, z_, errors_);

@@ -49,6 +49,8 @@ class BasicMatrix {
   std::span<T> all() { return data_; }
   [[nodiscard]] std::span<const T> all() const { return data_; }
 
+  void set_zero() { std::ranges::fill(data_, 0); }
+
   [[nodiscard]] Factor<T> factor() const { return {data_.data(), stride_, 1}; }
   [[nodiscard]] Factor<T> transposed() const { return factor().transposed(); }
 
@@ -59,5 +61,32 @@ class BasicMatrix {
 
 using Matrix = BasicMatrix<float>;
 using DoubleMatrix = BasicMatrix<double>;
+
+template <class To, class From>
+BasicMatrix<To> converted(const BasicMatrix<From>& from) {
+  BasicMatrix<To> to(from.rows(), from.columns());
+  std::ranges::transform(from.all(), to.all().begin(), [](From x) { return static_cast<To>(x); });
+  return to;
+}
+
+/// A matrix with the entries entry(i, j).
+template <class T, class Entry>
+BasicMatrix<T> tabulate(std::size_t rows, std::size_t columns, const Entry& entry) {
+  BasicMatrix<T> result(rows, columns);
+  for (std::size_t i = 0; i < rows; ++i) {
+    for (std::size_t j = 0; j < columns; ++j) result[i][j] = static_cast<T>(entry(i, j));
+  }
+  return result;
+}
+
+template <class T>
+BasicMatrix<T> identity(std::size_t size) {
+  return tabulate<T>(size, size, [](std::size_t i, std::size_t j) { return i == j; });
+}
+
+template <class T>
+BasicMatrix<T> zeros_like(const BasicMatrix<T>& x) {
+  return {x.rows(), x.columns()};
+}
 
 }  // namespace odegraft

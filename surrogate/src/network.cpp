@@ -45,6 +45,12 @@ Network Network::grown(std::size_t new_width, std::size_t new_depth, Random& ran
   return wider;
 }
 
+std::vector<Matrix> Network::zero_gradient() const {
+  std::vector<Matrix> gradient(layers.size());
+  std::ranges::transform(layers, gradient.begin(), zeros_like<float>);
+  return gradient;
+}
+
 std::size_t Network::weights() const {
   std::size_t count = 0;
   for (const Matrix& layer : layers) count += layer.rows() * layer.columns();

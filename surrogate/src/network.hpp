@@ -27,6 +27,9 @@ struct Network {
   /// A network at least as wide that computes the same function: nothing reads the new units yet.
   [[nodiscard]] Network grown(std::size_t new_width, std::size_t new_depth, Random& random) const;
 
+  /// Zeros, shaped as the layers are.
+  [[nodiscard]] std::vector<Matrix> zero_gradient() const;
+
   [[nodiscard]] std::size_t depth() const { return layers.size() - 1; }
   [[nodiscard]] std::size_t width() const { return depth() > 0 ? layers[0].rows() : 0; }
   [[nodiscard]] std::size_t inputs() const { return layers[0].columns() - 1; }

@@ -13,22 +13,20 @@ constexpr float square_decay = 0.99F;
 constexpr std::size_t observe_period = 2;
 constexpr std::size_t refresh_period = 40;
 
-Matrix like(const Matrix& x) { return {x.rows(), x.columns()}; }
-
 }  // namespace
 
 Optimizer::Optimizer(const Matrix& weights, OptimizerKind kind)
     : rotates_(kind == OptimizerKind::soap),
-      mean_(like(weights)),
-      square_(like(weights)),
-      rotated_(like(weights)),
-      half_(like(weights)),
-      update_(like(weights)),
+      mean_(zeros_like(weights)),
+      square_(zeros_like(weights)),
+      rotated_(zeros_like(weights)),
+      half_(zeros_like(weights)),
+      update_(zeros_like(weights)),
       transposed_(weights.columns(), weights.rows()) {
   for (auto [side, size] :
        {std::pair(&rows_, weights.rows()), std::pair(&columns_, weights.columns())}) {
     side->moments = Matrix(size, size);
-    side->basis = side->inverse = tabulate<float>(size, size, std::equal_to());
+    side->basis = side->inverse = identity<float>(size);
   }
 }
 

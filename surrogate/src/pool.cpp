@@ -4,7 +4,6 @@
 
 #include "design.hpp"
 #include "kernels.hpp"
-#include "linear_algebra.hpp"
 
 namespace odegraft {
 

@@ -5,7 +5,6 @@
 #include "cost.hpp"
 #include "design.hpp"
 #include "kernels.hpp"
-#include "linear_algebra.hpp"
 
 namespace odegraft {
 namespace {
@@ -96,7 +95,7 @@ void Residual::evaluate(const TrainingBlock& block, const Matrix& z, Matrix& res
 
 void Residual::pull_back(const TrainingBlock& block, const Matrix& weights, Matrix& gradient) {
   begin(adjoint_, block);
-  std::ranges::fill(by_start_.all(), 0);
+  by_start_.set_zero();
   multiply(minus_integration_.transposed(), weights, at_nodes_);
   for (std::size_t q = 0; q < nodes_.size(); ++q) {
     std::copy_n(at_nodes_[q], at_nodes_.stride(), reduced_[0]);

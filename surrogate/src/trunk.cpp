@@ -102,7 +102,7 @@ void TrunkPass::forward(std::span<const double> taus, std::size_t first, Matrix&
 
 void TrunkPass::backward(std::span<const double> taus, std::size_t first, const Matrix& weights,
                          std::span<Matrix> gradient) {
-  std::ranges::fill(block_.all(), 0);
+  block_.set_zero();
   for (std::size_t i = 0; i < taus.size(); ++i) {
     for (std::size_t k = 0; k < block_.rows(); ++k) {
       block_[k][i] = static_cast<float>(taus[i]) * weights[first + i][k];
