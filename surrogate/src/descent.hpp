@@ -2,6 +2,7 @@
 
 #include "loss.hpp"
 #include "optimizer.hpp"
+#include "pool.hpp"
 #include "thread_governor.hpp"
 
 namespace odegraft {
@@ -17,7 +18,7 @@ class Descent {
     bool physics;
     std::size_t blocks;  ///< In a batch.
     std::size_t threads;
-    const Processes* processes = &Processes::alone();
+    const Processes* processes;
   };
 
   /// The map and the nodes must outlive it.

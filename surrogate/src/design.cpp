@@ -129,10 +129,13 @@ double design_mixing(FlowMap& map, const Examples& examples, const Collocation& 
   const auto analysis = tabulate<double>(
       size, nodes.size(), [&](auto k, auto q) { return orthonormal[k][q] * root_weight(q); });
 
-  const DoubleMatrix reduction = reduction_of(map);
+  const DoubleMatrix to_modes = transposed(map.reduction());
   DoubleMatrix samples(examples.size(), size * modes);
   for (std::size_t i = 0; i < examples.size(); ++i) {
-    const DoubleMatrix parts = analysis * reduced_change(examples, i, reduction);
+    const auto change = tabulate<double>(nodes.size(), map.sizes.size(), [&](auto q, auto state) {
+      return examples.change(i, q, state);
+    });
+    const DoubleMatrix parts = analysis * (change * to_modes);
     for (std::size_t k = 0; k < size; ++k) std::copy_n(parts[k], modes, samples[i] + k * modes);
   }
   const Components components = principal_components(
@@ -179,19 +182,6 @@ double unseen_share(const FlowMap& map, std::span<const Start> starts) {
 }
 
 }  // namespace
-
-DoubleMatrix reduction_of(const FlowMap& map) {
-  return tabulate<double>(map.modes(), map.sizes.size(), [&](std::size_t j, std::size_t i) {
-    return map.basis[i][j] / map.sizes[i] / map.sizes[i];
-  });
-}
-
-DoubleMatrix reduced_change(const Examples& examples, std::size_t i,
-                            const DoubleMatrix& reduction) {
-  return tabulate<double>(examples.solutions[i].rows - 1, reduction.columns(),
-                          [&](auto q, auto state) { return examples.change(i, q, state); }) *
-         transposed(reduction);
-}
 
 std::optional<FlowMap> resume_flow_map(FlowMap map, ExampleSource& source,
                                        const TrainOptions& options) {

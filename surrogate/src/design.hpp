@@ -17,10 +17,4 @@ FlowMap design_flow_map(ExampleSource& source, const TrainOptions& options);
 std::optional<FlowMap> resume_flow_map(FlowMap map, ExampleSource& source,
                                        const TrainOptions& options);
 
-/// [mode][state]: the left inverse of the map's basis, with states weighted by their sizes.
-DoubleMatrix reduction_of(const FlowMap& map);
-
-/// Example i's change in the map's modes, [node][mode].
-DoubleMatrix reduced_change(const Examples& examples, std::size_t i, const DoubleMatrix& reduction);
-
 }  // namespace odegraft

@@ -1,10 +1,5 @@
 #include "flow_map.hpp"
 
-#include <odegraft/core/error.hpp>
-#include <odegraft/surrogate/surrogate.hpp>
-
-#include <fmt/format.h>
-
 #include "kernels.hpp"
 
 namespace odegraft {
@@ -60,31 +55,6 @@ const DoubleMatrix& WindowBlock::expand(std::size_t row) {
   std::copy_n(reduced_[row], reduced_.stride(), reduced_row_[0]);
   apply(map_.basis, reduced_row_[0], change_[0]);
   return change_;
-}
-
-void Surrogate::check_made_for(const System& system) const {
-  if (map_->fingerprint == system.fingerprint()) return;
-  throw InputError(fmt::format(
-      "The surrogate was trained for other equations, those of '{}'. Train one for this system.",
-      map_->model));
-}
-
-const Domain& Surrogate::domain() const { return map_->domain; }
-
-const Accuracy& Surrogate::accuracy() const { return map_->accuracy; }
-
-std::span<const double> Surrogate::sizes() const { return map_->sizes; }
-
-double Surrogate::training_cost() const { return map_->training_cost; }
-
-std::string Surrogate::describe() const {
-  const Network& branch = map_->branch;
-  const Trunk& trunk = map_->trunk;
-  return fmt::format(
-      "{} branch of {} weights on {} features; {} {} trunk functions{}; {} of {} state directions",
-      branch.depth() > 0 ? fmt::format("{}x{}", branch.depth(), branch.width()) : "linear",
-      branch.weights(), branch.inputs(), trunk.size, trunk.network ? "learned" : "polynomial",
-      trunk.clock.is_logarithmic() ? " in log time" : "", map_->modes(), map_->basis.rows());
 }
 
 }  // namespace odegraft

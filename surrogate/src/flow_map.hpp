@@ -35,6 +35,12 @@ struct FlowMap {
 
   [[nodiscard]] std::size_t modes() const { return basis.columns(); }
   [[nodiscard]] double window() const { return trunk.clock.window; }
+  /// [mode][state]: the basis's left inverse, with states weighted by their sizes.
+  [[nodiscard]] DoubleMatrix reduction() const {
+    return tabulate<double>(modes(), sizes.size(), [&](std::size_t j, std::size_t i) {
+      return basis[i][j] / sizes[i] / sizes[i];
+    });
+  }
 };
 
 /// Evaluates a flow map for a block of lanes. One per thread; the map must outlive it.

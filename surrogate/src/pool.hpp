@@ -1,35 +1,9 @@
 #pragma once
 
-#include "collocation.hpp"
 #include "examples.hpp"
+#include "training_block.hpp"
 
 namespace odegraft {
-
-/// One case in each lane, ready for the loss.
-struct TrainingBlock {
-  Matrix features;  ///< [feature][lane]
-  Matrix labels;    ///< [node][mode * lanes + lane]; empty without labels.
-  /// For the residual: the start's time, states and parameters as [variable][lane], and each
-  /// input at the nodes as [input * nodes + node][lane].
-  DoubleMatrix start, inputs;
-};
-
-/// Prepares blocks for the equation's residual.
-class BlockMaker {
- public:
-  /// All must outlive it. Without `physics`, blocks get their features alone.
-  BlockMaker(const Layout& layout, const FlowMap& map, const Collocation& nodes, bool physics);
-
-  /// There is a start for each lane.
-  [[nodiscard]] TrainingBlock make(std::span<const Start> starts, FeatureBlock& encoder) const;
-
- private:
-  const Layout& layout_;
-  const FlowMap& map_;
-  std::size_t nodes_;
-  bool physics_;
-  std::vector<DoubleMatrix> input_projections_;
-};
 
 /// The cases that training draws its batches from. Preparing a case costs more than a step on it,
 /// so they are used many times, and the pool grows with the network.

@@ -3,7 +3,6 @@
 #include <odegraft/core/derivatives.hpp>
 
 #include "cost.hpp"
-#include "design.hpp"
 #include "kernels.hpp"
 
 namespace odegraft {
@@ -39,7 +38,7 @@ Residual::Residual(const System& system, const FlowMap& map, const Collocation& 
     : map_(map),
       nodes_(nodes),
       layout_(system.layout()),
-      reduction_(reduction_of(map)),
+      reduction_(map.reduction()),
       minus_integration_(tabulate<float>(nodes.size(), nodes.size(),
                                          [&](auto i, auto j) { return -nodes.integration[i][j]; })),
       states_(nodes.size() * layout_.states, lanes),

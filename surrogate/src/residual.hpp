@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pool.hpp"
+#include "training_block.hpp"
 
 namespace odegraft {
 

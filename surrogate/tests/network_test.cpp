@@ -5,6 +5,7 @@
 #include "kernels.hpp"
 #include "linear_algebra.hpp"
 #include "loss.hpp"
+#include "pool.hpp"
 #include "trained.hpp"
 
 namespace odegraft {

@@ -1,10 +1,40 @@
+#include <odegraft/core/error.hpp>
 #include <odegraft/core/windows.hpp>
 #include <odegraft/surrogate/surrogate.hpp>
+
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <tuple>
 
+#include "flow_map.hpp"
+
 namespace odegraft {
+
+void Surrogate::check_made_for(const System& system) const {
+  if (map_->fingerprint == system.fingerprint()) return;
+  throw InputError(fmt::format(
+      "The surrogate was trained for other equations, those of '{}'. Train one for this system.",
+      map_->model));
+}
+
+const Domain& Surrogate::domain() const { return map_->domain; }
+
+const Accuracy& Surrogate::accuracy() const { return map_->accuracy; }
+
+std::span<const double> Surrogate::sizes() const { return map_->sizes; }
+
+double Surrogate::training_cost() const { return map_->training_cost; }
+
+std::string Surrogate::describe() const {
+  const Network& branch = map_->branch;
+  const Trunk& trunk = map_->trunk;
+  return fmt::format(
+      "{} branch of {} weights on {} features; {} {} trunk functions{}; {} of {} state directions",
+      branch.depth() > 0 ? fmt::format("{}x{}", branch.depth(), branch.width()) : "linear",
+      branch.weights(), branch.inputs(), trunk.size, trunk.network ? "learned" : "polynomial",
+      trunk.clock.is_logarithmic() ? " in log time" : "", map_->modes(), map_->basis.rows());
+}
 
 void Rejections::add(const Problem& window, double duration) {
   const std::scoped_lock lock(mutex_);
