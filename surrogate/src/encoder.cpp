@@ -47,18 +47,13 @@ std::size_t Encoder::features() const {
 
 const Encoder::Limit* Encoder::changed_constant(const Start& start) const {
   for (const Limit& limit : limits) {
-    if (!limit.fixed) continue;
-    const double x = start.variable(limit.variable);
-    if (!(x >= limit.low && x <= limit.high)) return &limit;
+    if (limit.fixed && !limit.admits(start)) return &limit;
   }
   return nullptr;
 }
 
 bool Encoder::within_limits(const Start& start) const {
-  return std::ranges::all_of(limits, [&](const Limit& limit) {
-    const double x = start.variable(limit.variable);
-    return x >= limit.low && x <= limit.high;
-  });
+  return std::ranges::all_of(limits, [&](const Limit& limit) { return limit.admits(start); });
 }
 
 void Encoder::admit(const Start& start) {
@@ -160,7 +155,7 @@ void FeatureBlock::differentiate(const Start& start, const Problem& problem,
     const std::size_t variable = encoder_.quantities[q].variable;
     const double slope = encoder_.quantities[q].slope(start.variable(variable));
     if (variable != Layout::time && variable <= n) {
-      const double* row = sensitivities + (variable - 1) * problem.columns;
+      const double* row = sensitivities + (variable - Layout::state(0)) * problem.columns;
       for (std::size_t k = first; k < first + count; ++k) add(quantities_[q], k, slope * row[k]);
     }
     for (std::size_t k = 0; k < wanted.parameters.size(); ++k) {

@@ -32,6 +32,11 @@ struct Encoder {
     std::size_t variable;
     double low, high;
     bool fixed;
+
+    [[nodiscard]] bool admits(const Start& start) const {
+      const double x = start.variable(variable);
+      return x >= low && x <= high;
+    }
   };
 
   /// (x - centre) / scale, or the same of log(x + shift).

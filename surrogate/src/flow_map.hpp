@@ -51,15 +51,14 @@ class WindowBlock {
   /// Runs the branch for up to `lanes` starts.
   void begin(std::span<const Start> starts);
 
-  /// After begin(): basis z, as [state][lane], with rows `first` on of a table of the trunk's
-  /// values or slopes. Calls visit(row, change) for each of `count` rows.
+  /// After begin(): basis z, as [state][lane], from a table of the trunk's values or slopes.
+  /// Calls visit(row, change) for each of its rows.
   template <class Visit>
-  void for_each_change(const Matrix& table, std::size_t first, std::size_t count,
-                       const Visit& visit) {
-    for (std::size_t done = 0; done < count; done += rows_at_once) {
-      const std::size_t part = std::min(rows_at_once, count - done);
-      combine(table, first + done, part);
-      for (std::size_t i = 0; i < part; ++i) visit(first + done + i, expand(i));
+  void for_each_change(const Matrix& table, const Visit& visit) {
+    for (std::size_t first = 0; first < table.rows(); first += rows_at_once) {
+      const std::size_t count = std::min(rows_at_once, table.rows() - first);
+      combine(table, first, count);
+      for (std::size_t i = 0; i < count; ++i) visit(first + i, expand(i));
     }
   }
 

@@ -170,10 +170,10 @@ const std::array<double, lanes>& Guard::estimate(std::span<const Start> starts, 
 
   step_.begin(active, tolerance / map_.guard_factor);
   const std::span<const double> initial = starts_.all();
-  block.for_each_change(values_, 0, nodes_.size(), [&](std::size_t j, const DoubleMatrix& change) {
+  block.for_each_change(values_, [&](std::size_t j, const DoubleMatrix& change) {
     std::ranges::transform(initial, change.all(), states_[j * layout_.states], std::plus());
   });
-  block.for_each_change(slopes_, 0, nodes_.size(),
+  block.for_each_change(slopes_,
                         [&](std::size_t j, const DoubleMatrix& slopes) { step(j, slopes); });
   for (std::size_t l = 0; l < starts.size(); ++l) {
     worst_[l] += map_.guard_factor * step_.worst()[l];

@@ -16,7 +16,8 @@ namespace {
 std::string variable_name(const System& system, std::size_t variable) {
   const Layout& layout = system.layout();
   if (variable == Layout::time) return "t";
-  if (variable < layout.parameter(0)) return system.signature().states[variable - 1].name;
+  if (variable < layout.parameter(0))
+    return system.signature().states[variable - Layout::state(0)].name;
   return system.signature().parameters[variable - layout.parameter(0)].name;
 }
 
@@ -141,9 +142,9 @@ class SurrogateSolver final : public Solver {
     }
     block_.begin(starts);
     const double duration = window_.offsets.back();
-    const double allowed = rtol_ * (problems_[first].is_step && window_.start == problems_[first].t0
-                                        ? duration / map_.window()
-                                        : 1);
+    // The errors of a host's steps add up, so a short one gets only its share of the tolerance.
+    const bool opens_step = problems_[first].is_step && window_.start == problems_[first].t0;
+    const double allowed = rtol_ * (opens_step ? duration / map_.window() : 1);
     const double* errors = guard_ && duration > 0
                                ? guard_->estimate(starts, duration, allowed, block_).data()
                                : nullptr;
@@ -151,52 +152,62 @@ class SurrogateSolver final : public Solver {
     for (std::size_t l = 0; l < count; ++l) {
       if (!results_[first + l].status.ok()) continue;
       ++results_[first + l].work.windows;
-      accepted[l] = (errors == nullptr || errors[l] <= allowed) && can_answer(first + l, starts[l]);
-      if (!accepted[l] && guard_) rejected_.push_back(first + l);
+      if (guard_) {
+        accepted[l] =
+            (errors == nullptr || errors[l] <= allowed) && varied_constant(first + l) == nullptr;
+        if (!accepted[l]) rejected_.push_back(first + l);
+      } else {
+        accepted[l] = check_constants(first + l, starts[l]);
+      }
     }
 
     ends_.resize(count * n_);
-    block_.for_each_change(
-        window_.trunk, 0, window_.times.size(), [&](std::size_t i, const auto& change) {
-          for (std::size_t l = 0; l < count; ++l) {
-            if (!accepted[l]) continue;
-            double* to = i < window_.rows
-                             ? &results_[first + l].states[(window_.first_row + i) * n_]
-                             : &ends_[l * n_];
-            for (std::size_t j = 0; j < n_; ++j) to[j] = starts[l].state[j] + change[j][l];
-          }
-        });
+    block_.for_each_change(window_.trunk, [&](std::size_t i, const auto& change) {
+      for (std::size_t l = 0; l < count; ++l) {
+        if (!accepted[l]) continue;
+        double* to = i < window_.rows ? &results_[first + l].states[(window_.first_row + i) * n_]
+                                      : &ends_[l * n_];
+        for (std::size_t j = 0; j < n_; ++j) to[j] = starts[l].state[j] + change[j][l];
+      }
+    });
     for (std::size_t l = 0; l < count; ++l) {
       if (accepted[l]) finish(first + l, starts[l], &ends_[l * n_]);
     }
   }
 
-  // The network is blind to what was fixed in training: it can neither follow a change in it nor
-  // give a derivative by it.
-  bool can_answer(std::size_t p, const Start& start) {
-    const Encoder::Limit* changed = guard_ ? nullptr : map_.encoder.changed_constant(start);
-    const Encoder::Limit* varied = columns_ > 0 ? varied_constant(p) : nullptr;
-    if (guard_ || (changed == nullptr && varied == nullptr)) return varied == nullptr;
-    const Encoder::Limit& limit = changed != nullptr ? *changed : *varied;
-    const std::string cause = fmt::format(
-        "The surrogate was trained with {0} fixed at {1:.9g}, so it cannot {2} {0}. Add ranges.{0} "
-        "to [surrogate] and train again",
-        variable_name(system(), limit.variable), std::midpoint(limit.low, limit.high),
-        changed != nullptr ? "start a window at another" : "vary");
-    if (changed == nullptr) throw InputError(cause + ".");
-    fail(results_[p], Outcome::outside_domain, cause + ". It stopped", system(), start.time,
-         start.state);
-    return false;
+  // The network is blind to what was fixed in training. With no guard to take over, a change in
+  // that fails the problem, and asking for a derivative by it is misuse.
+  bool check_constants(std::size_t p, const Start& start) {
+    if (const Encoder::Limit* changed = map_.encoder.changed_constant(start)) {
+      fail(results_[p], Outcome::outside_domain,
+           cannot("start a window at another", *changed) + ". It stopped", system(), start.time,
+           start.state);
+      return false;
+    }
+    if (const Encoder::Limit* varied = varied_constant(p))
+      throw InputError(cannot("vary", *varied) + ".");
+    return true;
   }
 
+  [[nodiscard]] std::string cannot(std::string_view action, const Encoder::Limit& constant) const {
+    return fmt::format(
+        "The surrogate was trained with {0} fixed at {1:.9g}, so it cannot {2} {0}. Add ranges.{0} "
+        "to [surrogate] and train again",
+        variable_name(system(), constant.variable), std::midpoint(constant.low, constant.high),
+        action);
+  }
+
+  // A variable that was fixed in training, and that problem p needs a derivative by.
   const Encoder::Limit* varied_constant(std::size_t p) {
+    if (columns_ == 0) return nullptr;
     const Layout& layout = system().layout();
     for (const Encoder::Limit& limit : map_.encoder.limits) {
       if (!limit.fixed || limit.variable == Layout::time) continue;
       const bool varied =
           limit.variable < layout.parameter(0)
               ? std::ranges::any_of(
-                    std::span(sensitivities(p) + (limit.variable - 1) * columns_, columns_),
+                    std::span(sensitivities(p) + (limit.variable - Layout::state(0)) * columns_,
+                              columns_),
                     [](double x) { return x != 0; })
               : std::ranges::count(problems_[p].wanted->parameters,
                                    limit.variable - layout.parameter(0)) > 0;
@@ -225,24 +236,21 @@ class SurrogateSolver final : public Solver {
     for (std::size_t first = 0; first < columns_; first += lanes) {
       const std::size_t count = std::min(lanes, columns_ - first);
       block_.differentiate(start, problems_[p], at_start, first);
-      block_.for_each_change(
-          window_.trunk, 0, window_.times.size(), [&](std::size_t i, const auto& change) {
-            double* to =
-                i < window_.rows
-                    ? &results_[p].state_sensitivities[(window_.first_row + i) * n_ * columns_]
-                    : at_start;
-            for (std::size_t j = 0; j < n_; ++j) {
-              const std::size_t at = j * columns_ + first;
-              for (std::size_t k = 0; k < count; ++k) to[at + k] = at_start[at + k] + change[j][k];
-            }
-          });
+      block_.for_each_change(window_.trunk, [&](std::size_t i, const auto& change) {
+        double* to = i < window_.rows
+                         ? &results_[p].state_sensitivities[(window_.first_row + i) * n_ * columns_]
+                         : at_start;
+        for (std::size_t j = 0; j < n_; ++j) {
+          const std::size_t at = j * columns_ + first;
+          for (std::size_t k = 0; k < count; ++k) to[at + k] = at_start[at + k] + change[j][k];
+        }
+      });
     }
   }
 
   void fall_back() {
     if (rejected_.empty()) return;
     retries_.clear();
-
     for (const std::size_t p : rejected_) {
       Problem& retry = retries_.emplace_back(problems_[p]);
       retry.t0 = window_.start;
