@@ -3,6 +3,7 @@
 #include <odegraft/core/system.hpp>
 
 #include <array>
+#include <optional>
 #include <span>
 
 #include "krylov_filter.hpp"
@@ -36,22 +37,35 @@ class ErrorStep {
   [[nodiscard]] const double* worst() const { return tape_.result(layout_.states); }
 
  private:
-  // Where the tape's variables start, after the system's own. The last three hold what an opaque
-  // system has no formulas for.
+  // Where the tape's variables start, after the system's own.
   struct Variables {
-    std::size_t slopes, roughness, step, scales, errors, worst, rates, swings, jacobian, end;
+    std::size_t slopes, roughness;  // s', and each input's r.
+    std::size_t step, scales;       // h, and 1 / size for each state.
+    std::size_t errors, worst;      // Carried from step to step, in the order of the results.
+    // For an opaque system: f, (f(u + r) - f(u - r)) / 2 for each input, and J's band.
+    std::size_t rates, swings, jacobian;
+    std::size_t end;
   };
 
   [[nodiscard]] Tape compile() const;
   void call_opaque(std::size_t lane, double h);
-  void call_rates(std::vector<double>& rates) const;
   void difference_band(std::size_t lane);
   void filter_by_krylov(std::size_t lane, double h);
   double& slot(std::size_t variable, std::size_t lane) { return tape_.variable(variable)[lane]; }
+  [[nodiscard]] std::size_t band_entry(std::size_t i, std::size_t j) const {
+    return at_.jacobian + i * (2 * *band_ + 1) + *band_ + j - i;
+  }
+  // Calls visit(j) for each state within the band of state i.
+  template <class Visit>
+  void for_each_in_band(std::size_t i, const Visit& visit) const {
+    const std::size_t last = std::min(i + *band_, layout_.states - 1);
+    for (std::size_t j = i - std::min(i, *band_); j <= last; ++j) visit(j);
+  }
 
   const System& system_;
   Layout layout_;
-  std::size_t band_;  // How far from the diagonal an opaque system's Jacobian is taken.
+  std::optional<std::size_t>
+      band_;  // How far from the diagonal an opaque system's Jacobian is taken.
   Variables at_;
   LaneEvaluator tape_;
   std::span<const double> sizes_;

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <odegraft/core/formulas.hpp>
-#include <odegraft/core/rates.hpp>
 
 #include "matrix.hpp"
+#include "opaque_rates.hpp"
 
 namespace odegraft {
 
@@ -34,26 +34,18 @@ class LinearRates {
   }
 
  private:
-  void call(std::span<double> rates) {
-    const Layout& layout = system_.layout();
-    const std::span<const double> x = variables();
-    system_.native_rates()(x[0], x.subspan(1, layout.states),
-                           x.subspan(layout.parameter(0), layout.parameters), x.last(layout.inputs),
-                           rates);
-  }
-
   void difference(std::span<const double> state_sizes, DoubleMatrix& result) {
     constexpr double relative_step = 6e-6;  // The cube root of the rounding error.
     const std::size_t n = above_.size();
-    call(above_);
+    opaque_rates(system_, variables(), above_);
     for (std::size_t i = 0; i < n; ++i) result[i][Layout::time] = above_[i];
     for (std::size_t j = 1; j < variables().size(); ++j) {
       const double x = variables()[j];
       const double step = relative_step * (j <= n ? state_sizes[j - 1] : x != 0 ? x : 1);
       variables()[j] = x + step;
-      call(above_);
+      opaque_rates(system_, variables(), above_);
       variables()[j] = x - step;
-      call(below_);
+      opaque_rates(system_, variables(), below_);
       variables()[j] = x;
       for (std::size_t i = 0; i < n; ++i) result[i][j] = (above_[i] - below_[i]) / (2 * step);
     }

@@ -71,8 +71,8 @@ void WindowNetwork::update_sizes() {
     double size = std::max(largest_size({states_[i], lanes}), window_->least_size);
     // A state that has yet to move is as large as its rate would make it.
     for (std::size_t k = 0; k < lanes && largest_size(last_layer(i)) == 0; ++k) {
-      size = std::max(size, std::abs(at_node_[k][i][0]) * window_->length /
-                                (1 + window_->length * std::abs(at_node_[k][i][1 + i])));
+      size = std::max(size, std::abs(rate(i, k)) * window_->length /
+                                (1 + window_->length * std::abs(rate_slope(i, i, k))));
     }
     size = size > 0 ? std::max(size, tiniest) : largest_size(sizes_);
     for (double& weight : last_layer(i)) weight *= sizes_[i] / size;
@@ -82,7 +82,7 @@ void WindowNetwork::update_sizes() {
 
 // A stiff state forgets its residual within 1 / |J_ii|, so that much less of it becomes error.
 double WindowNetwork::row_weight(std::size_t state, std::size_t node) const {
-  const double stiffness = std::max(0.0, -at_node_[node][state][Layout::state(state)]);
+  const double stiffness = std::max(0.0, -rate_slope(state, state, node));
   return window_->length / (sizes_[state] * (1 + window_->length * stiffness));
 }
 
@@ -97,10 +97,10 @@ double WindowNetwork::linearize() {
     const std::size_t i = row / lanes;
     const std::size_t k = row % lanes;
     const double weight = row_weight(i, k);
-    residuals_[row] = weight * (slopes_[i][k] - at_node_[k][i][0]);
+    residuals_[row] = weight * (slopes_[i][k] - rate(i, k));
     for (std::size_t j = 0; j < n_; ++j) {
       const double own = i == j ? 1 / window_->length : 0;
-      const double coupling = at_node_[k][i][Layout::state(j)];
+      const double coupling = rate_slope(i, j, k);
       for (std::size_t w = 0; w < per_state; ++w) {
         gradients_[j * per_state + w][row] =
             weight * sizes_[j] *

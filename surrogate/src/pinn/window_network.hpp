@@ -48,6 +48,13 @@ class WindowNetwork {
   double linearize();
   [[nodiscard]] double row_weight(std::size_t state, std::size_t node) const;
   void add_forcing(std::size_t state, std::size_t node, double* row) const;
+  // f_i and df_i/ds_j, as visit_nodes() left them.
+  [[nodiscard]] double rate(std::size_t i, std::size_t node) const {
+    return at_node_[node][i][Layout::time];
+  }
+  [[nodiscard]] double rate_slope(std::size_t i, std::size_t j, std::size_t node) const {
+    return at_node_[node][i][Layout::state(j)];
+  }
   std::span<double> last_layer(std::size_t state) {
     return std::span(weights_).subspan(state * per_state, per_state);
   }
