@@ -105,8 +105,8 @@ void register_solver(const std::string& name, SolverFactory factory) {
 }
 
 std::unique_ptr<Solver> make_solver(const System& system, const SolverSettings& settings) {
-  const std::string name =
-      !settings.name.empty() ? settings.name : (settings.surrogate ? "deeponet" : "auto");
+  std::string name = settings.name;
+  if (name.empty()) name = settings.surrogate ? "deeponet" : "auto";
   std::unique_ptr<Solver> solver = Registry::instance().find(name)(system, settings);
   if (!solver) throw InputError(fmt::format("The factory of the solver '{}' made none.", name));
   solver->set_threads(settings.threads);

@@ -58,8 +58,8 @@ double DataLoss::add(const Matrix& coefficients, std::size_t lane, std::span<con
     }
     outputs.visit_derivatives(m.observable - n, [&](std::size_t variable, double derivative) {
       if (variable >= layout_.input(0) || !std::isfinite(derivative)) return;
-      (variable <= n ? by_states_[variable - 1][m.row] : by_start[variable - 1]) +=
-          residual * slope * derivative;
+      const std::size_t i = variable - Layout::state(0);
+      (i < n ? by_states_[i][m.row] : by_start[i]) += residual * slope * derivative;
     });
   }
   for (std::size_t i = 0; i < n; ++i) {

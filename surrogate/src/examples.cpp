@@ -138,7 +138,6 @@ Examples ExampleSource::draw(std::size_t count, std::span<const double> offsets,
   solve_from_start(classical_, cases, times, solutions, processes());
 
   Examples examples;
-
   for (std::size_t i = 0; i < count; ++i) {
     cost_ += cost_of(solutions[i], cases[i], system());
     if (!solutions[i].status.ok()) {

@@ -58,8 +58,8 @@ class ExampleSource {
   const TrainOptions& options_;
   CaseSampler sampler_;
   std::uint64_t seed_;
-  bool records_teach_;
-  bool only_records_ = false;
+  bool records_teach_;         // The labels are recorded states, and nothing is solved.
+  bool only_records_ = false;  // The domain can make no cases of its own.
   std::optional<RecordedCases> recorded_;
   std::optional<LaterStates> later_;
   std::uint64_t drawn_ = 0;

@@ -29,8 +29,8 @@ struct FlowMap {
   std::vector<double> sizes;  ///< Each state's typical size.
 
   Accuracy accuracy;
-  double guard_factor =
-      1;  ///< Multiplies the guard's estimate: what held-out cases showed it needs.
+  /// Multiplies the guard's estimate: what held-out cases showed it needs.
+  double guard_factor = 1;
   double training_cost = 0;
 
   [[nodiscard]] std::size_t modes() const { return basis.columns(); }

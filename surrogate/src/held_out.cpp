@@ -30,9 +30,10 @@ Accuracy HeldOut::measure(const FlowMap& map) const {
   return measure_accuracy(predict(map), examples_.solutions, map.sizes);
 }
 
-double HeldOut::guard_factor(const FlowMap& map) const {
-  constexpr double negligible =
-      1e-5;  // Near the labels' own error, and below any useful tolerance.
+double HeldOut::guard_factor(FlowMap map) const {
+  // Near the labels' own error, and below any useful tolerance.
+  constexpr double negligible = 1e-5;
+  map.guard_factor = 1;  // A resumed map has its earlier one.
   const std::vector<Trajectory> predictions = predict(map);
   const std::vector<Start> starts = examples_.starts();
   WindowBlock block(map);
@@ -49,7 +50,7 @@ double HeldOut::guard_factor(const FlowMap& map) const {
     }
   }
   constexpr double most = 1e6;
-  return std::clamp(map.guard_factor * ratio / 2, 1.0, most);
+  return std::clamp(ratio / 2, 1.0, most);
 }
 
 }  // namespace odegraft

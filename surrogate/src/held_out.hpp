@@ -15,7 +15,7 @@ class HeldOut {
 
   /// What the guard's estimate must be multiplied by so that it is at least half of every true
   /// error here. It is 1 unless the estimate misses something in this system.
-  [[nodiscard]] double guard_factor(const FlowMap& map) const;
+  [[nodiscard]] double guard_factor(FlowMap map) const;
 
  private:
   [[nodiscard]] std::vector<Trajectory> predict(const FlowMap& map) const;

@@ -11,6 +11,7 @@ namespace odegraft {
 namespace {
 
 constexpr std::size_t cubic_points = 4;
+constexpr std::size_t most_windows = 20'000;
 
 struct Sample {
   double time, value;
@@ -49,7 +50,7 @@ double cubic(std::span<const Sample> samples, double t) {
 
 RecordedCases::RecordedCases(Solver& classical, const Domain& domain,
                              std::span<const Experiment> runs)
-    : domain_(domain), windows_(cut_windows(classical, runs, domain.window, 20'000)) {
+    : domain_(domain), windows_(cut_windows(classical, runs, domain.window, most_windows)) {
   // Overlapping windows would leak, so runs stay whole on one side where they can.
   constexpr std::size_t too_few_to_split = 20;
   training_ = windows_.size() < too_few_to_split ? windows_.size() : windows_.size() * 4 / 5;

@@ -89,7 +89,6 @@ class Trainer {
         source_(classical, domain, options),
         random_(options.seed),
         map_(first_map()),
-
         nodes_(map_.trunk.clock, nodes_for(map_.trunk.size)),
         pool_(source_, map_, nodes_, options_.teacher != Teacher::physics,
               uses_residual(options_.teacher)),
@@ -103,7 +102,6 @@ class Trainer {
       train_round(rung);
       if (best_.accuracy.mean <= options_.target_error) ending_ = Ending::met_target;
     }
-    best_.guard_factor = 1;
     best_.guard_factor = held_out_.guard_factor(best_);
     best_.training_cost += spent();
     warn();
@@ -201,6 +199,7 @@ class Trainer {
     const auto period = static_cast<std::size_t>(seconds_between_checks / descent.cost()) + 1;
     const double peak = peak_rate(map_.branch, options_.optimizer);
     const double start = elapsed();
+    // The end of the budget, or of descent's least share of it if the labels were slow.
     const double deadline =
         std::max(grace * options_.seconds + 1,
                  start - descent_seconds_ + grace * least_share * options_.seconds);
@@ -254,13 +253,12 @@ class Trainer {
   Random random_;
   std::vector<std::string> warnings_;
   FlowMap map_;
-
   Collocation nodes_;
   Pool pool_;
   HeldOut held_out_;
 
   FlowMap best_;
-  double last_share_ = 1;
+  double last_share_ = 1;  // Of the learning rate, for the branch's last layer.
   double descent_cost_ = 0;
   double descent_seconds_ = 0;
   std::size_t steps_ = 0;

@@ -11,9 +11,6 @@ namespace odegraft {
 namespace {
 
 std::size_t times_per_window(const TrialOptions& options) {
-  if (options.cases == 0 || options.windows == 0) {
-    throw InputError("A trial needs at least one case and one window.");
-  }
   return options.times_per_window > 0 ? options.times_per_window
                                       : std::clamp<std::size_t>(500 / options.windows, 1, 20);
 }
@@ -21,6 +18,9 @@ std::size_t times_per_window(const TrialOptions& options) {
 void check_size(const System& system, std::size_t cases, std::size_t sensors,
                 const TrialOptions& options) {
   constexpr double most_numbers = 1e8;
+  if (options.cases == 0 || options.windows == 0) {
+    throw InputError("A trial needs at least one case and one window.");
+  }
   const double per_window = static_cast<double>(times_per_window(options)) *
                                 static_cast<double>(system.observables().size()) +
                             static_cast<double>(sensors) + 20;

@@ -10,7 +10,6 @@
 
 #include <algorithm>
 #include <cmath>
-
 #include <type_traits>
 
 namespace odegraft {
@@ -27,7 +26,7 @@ class MfemStepper : public mfem::ODESolver {
       : stepper_(std::move(backend), options) {
 #ifdef MFEM_USE_MPI
     // Norms over one rank's part would let the ranks take different steps, and then hang.
-    unclear_ =
+    needs_communicator_ =
         mfem::Mpi::IsInitialized() && !mfem::Mpi::IsFinalized() && mfem::Mpi::WorldSize() > 1;
 #endif
   }
@@ -51,7 +50,7 @@ class MfemStepper : public mfem::ODESolver {
   void UseSources(double* values, std::size_t count) { stepper_.use_sources(values, count); }
 
   void Init(mfem::TimeDependentOperator& host) override {
-    if (unclear_) {
+    if (needs_communicator_) {
       throw InputError(
           "Several MPI ranks are running. Give MfemStepper the communicator that shares the "
           "vector, or MPI_COMM_SELF.");
@@ -119,7 +118,7 @@ class MfemStepper : public mfem::ODESolver {
   GlobalStepper stepper_;
   mfem::Vector in_, out_;
   bool implicit_ = false;
-  bool unclear_ = false;
+  bool needs_communicator_ = false;
 };
 
 /// Advances the small ODE at each node or quadrature point, in place on MFEM's vectors. Their

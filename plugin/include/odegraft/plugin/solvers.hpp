@@ -18,8 +18,8 @@ struct SolverSettings {
   std::string name;
   std::optional<Surrogate> surrogate;
   bool guard = true;
-  std::shared_ptr<Rejections>
-      rejections;  ///< If given, it collects the windows that the guard rejects.
+  /// If given, it collects the windows that the guard rejects.
+  std::shared_ptr<Rejections> rejections;
 
   /// Unset: 1e-8 per step for a classical solver and per window for a PINN, and 1e-3 per window for
   /// a surrogate.

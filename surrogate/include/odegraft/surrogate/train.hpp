@@ -12,9 +12,9 @@ namespace odegraft {
 
 /// What the loss is made of.
 enum class Teacher {
-  physics,  ///< The equation's residual alone. It needs no solves, but does badly on very stiff
-            ///< systems.
-  labels,   ///< The classical solver's solutions alone.
+  /// The equation's residual alone. It needs no solves, but does badly on very stiff systems.
+  physics,
+  labels,  ///< The classical solver's solutions alone.
   both,
   records,  ///< The states recorded in TrainOptions::runs, whatever the equations say.
 };
