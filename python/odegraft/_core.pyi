@@ -38,8 +38,7 @@ class Surrogate:
 
 class Table:
     header: list[str]
-    def parts(self) -> list[_Array]: ...
-    def experiments(self) -> tuple[list[str], list[int]]: ...
+    def parts(self) -> list[tuple[str, _Array]]: ...
 
 class Command:
     ok: bool

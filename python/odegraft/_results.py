@@ -25,8 +25,9 @@ class _Table:
 
     def __init__(self, native: _core.Table) -> None:
         self.header = native.header
-        self.values = np.concatenate([np.empty(0), *native.parts()]).reshape(-1, len(self.header))
-        self._experiments = native.experiments()
+        width, parts = len(self.header), native.parts()
+        self.values = np.concatenate([np.empty(0), *(x for _, x in parts)]).reshape(-1, width)
+        self._experiments = [name for name, _ in parts], [x.size // width for _, x in parts]
 
     def frame(self) -> pd.DataFrame:
         import pandas as pd

@@ -65,21 +65,12 @@ class Command : public Result {
   std::atomic<Clock::time_point> next_update_ = Clock::now() + std::chrono::seconds(1);
 };
 
+// Each experiment's name and rows.
 nb::list parts_of(const ResultTable& table) {
   nb::list parts;
-  for (const ResultTable::Part& part : table.parts) parts.append(array_of(part.values));
+  for (const auto& [name, values] : table.parts)
+    parts.append(nb::make_tuple(name, array_of(values)));
   return parts;
-}
-
-// Each one's name and number of rows.
-nb::tuple experiments_of(const ResultTable& table) {
-  nb::list names;
-  nb::list rows;
-  for (const auto& [experiment, values] : table.parts) {
-    names.append(experiment);
-    rows.append(values.size() / table.header.size());
-  }
-  return nb::make_tuple(names, rows);
 }
 
 }  // namespace
@@ -90,8 +81,7 @@ void bind_command(nb::module_& module) {
   });
   nb::class_<ResultTable>(module, "Table")
       .def_ro("header", &ResultTable::header)
-      .def("parts", parts_of)
-      .def("experiments", experiments_of);
+      .def("parts", parts_of);
   nb::class_<Result>(module, "Result")
       .def_ro("verdict", &Result::verdict)
       .def_ro("summary", &Result::summary)

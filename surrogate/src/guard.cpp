@@ -153,6 +153,7 @@ bool Guard::may_switch(const Start& start, std::size_t lane) {
 const std::array<double, lanes>& Guard::estimate(std::span<const Start> starts, double duration,
                                                  double tolerance, WindowBlock& block) {
   lay_grid(duration);
+  std::array<bool, lanes> active{};
   for (std::size_t l = 0; l < starts.size(); ++l) {
     const Start& start = starts[l];
     times_[l] = start.time;
@@ -162,10 +163,9 @@ const std::array<double, lanes>& Guard::estimate(std::span<const Start> starts, 
     }
     bool inside = map_.encoder.within_limits(start);
     for (std::size_t i = 0; i < layout_.inputs; ++i) inside &= summarize_input(i, start, l);
+    active[l] = inside;
     worst_[l] = inside ? 0 : infinity;
   }
-  std::array<bool, lanes> active{};
-  for (std::size_t l = 0; l < starts.size(); ++l) active[l] = worst_[l] == 0;
   if (std::ranges::count(active, true) == 0) return worst_;
 
   step_.begin(active, tolerance / map_.guard_factor);

@@ -13,11 +13,8 @@ using Dense = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic>;
 
 template <class T>
 Dense<T> to_eigen(const BasicMatrix<T>& x) {
-  Dense<T> result(x.rows(), x.columns());
-  for (std::size_t i = 0; i < x.rows(); ++i) {
-    for (std::size_t j = 0; j < x.columns(); ++j) result(i, j) = x[i][j];
-  }
-  return result;
+  return Dense<T>::NullaryExpr(x.rows(), x.columns(),
+                               [&](Eigen::Index i, Eigen::Index j) { return x[i][j]; });
 }
 
 template <class T>

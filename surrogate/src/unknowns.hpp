@@ -63,7 +63,7 @@ class Unknowns {
     }
   }
 
-  /// Adds the gradient through a start that fill() wrote, which it overwrites.
+  /// Adds the gradient through a start that fill() wrote. It overwrites `by_start`.
   void pull_back(const Case& conditions, std::span<const double> start,
                  std::span<double> by_start) {
     std::ranges::copy(start.subspan(layout_.states),
