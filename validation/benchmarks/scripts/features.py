@@ -24,7 +24,11 @@ import polars
 from calibration import best_casadi
 from common import PROGRAMS, best_seconds, output_of
 from equations import ENZYME, NEURON, Equation, on_a_line
+from fit_peers import fit_seconds, learning_seconds, profile_seconds, sampling_seconds
 from forced_pendulum import Array
+from input_peer import inversion_seconds
+from network_peers import pinn_seconds, training_seconds
+from race import AtLeast
 
 import odegraft
 
@@ -121,7 +125,9 @@ def through_commands(name: str, model: odegraft.Model, data: Any = None, **optio
     }
 
 
-def neuron_records(count: int, force: str = "v - v^3/3", more: str = "") -> tuple[Any, Any]:
+def neuron_records(
+    count: int, force: str = "v - v^3/3", more: str = "c = { value = 2.8, fit = true }"
+) -> tuple[Any, Any]:
     """A model that starts off the truth, and noisy records that differ in their first value."""
     model = odegraft.Model(f"""
         states.v = {{ initial = "v0", rate = "c*({force} + w)" }}
@@ -131,7 +137,6 @@ def neuron_records(count: int, force: str = "v - v^3/3", more: str = "") -> tupl
         v0 = -1
         a = {{ value = 0.25, fit = true }}
         b = {{ value = 0.25, fit = true }}
-        c = {{ value = 2.8, fit = true }}
         {more}""")
     t, v0 = np.linspace(0, NEURON.end, 101), NEURON.starts(count)[:, 0]
     v = np.random.default_rng(0).normal(NEURON.model().solver().solve(t, y_0=v0)[..., 0], 0.05)
@@ -139,27 +144,44 @@ def neuron_records(count: int, force: str = "v - v^3/3", more: str = "") -> tupl
     return model, pd.DataFrame({k: np.broadcast_to(x, v.shape).ravel() for k, x in columns.items()})
 
 
-def local_fit(count: int) -> Times:
-    seconds = through_commands("fit", *neuron_records(count), starts=1, intervals="linear")
+def fitting(peer: Callable[[Any, Any], float], model: Any, data: Any, **options: Any) -> Times:
+    """From one start. The peer is given odegraft's answer, to check its own against."""
+    seconds = through_commands("fit", model, data, starts=1, **options)
+    return seconds | {"Diffrax": peer(data, model.fit(data, starts=1, progress=False, **options))}
+
+
+def local_fit(model: Any, data: Any) -> Times:
+    seconds = fitting(fit_seconds, model, data, intervals="linear")
     return seconds | {"CasADi": best_casadi(Path())[0]}
 
 
 def learning(count: int) -> Times:
-    term = "[networks.f]\narguments.v = [-2.5, 2.5]\nprior = 'v - v^3/4'"
-    return through_commands("fit", *neuron_records(count, "f(v)", term), starts=1)
+    """With c unknown too, the voltage alone would not determine the term."""
+    term = "c = 3\n[networks.f]\narguments.v = [-2.5, 2.5]\nprior = 'v - v^3/4'"
+    return fitting(learning_seconds, *neuron_records(count, "f(v)", term))
 
 
 def inversion(samples: int) -> Times:
     model = odegraft.Model.from_function(lambda h, u: u - np.sqrt(h), {"h": 1}, inputs=["u"])
     t = np.arange(samples) / 10
-    h = model.solver().solve(t, u=(t, 1 + 0.5 * np.sin(t) * np.cos(t / 7)))[:, 0]
-    data = pd.DataFrame({"t": t, "h": np.random.default_rng(0).normal(h, 0.01)})
-    return through_commands("invert", model, data, unknown="u")
+    u = 1 + 0.5 * np.sin(t) * np.cos(t / 7)
+    h = np.random.default_rng(0).normal(model.solver().solve(t, u=(t, u))[:, 0], 0.01)
+    data = pd.DataFrame({"t": t, "h": h})
+    seconds = through_commands("invert", model, data, unknown="u")
+    ours = model.invert(data, "u", progress=False)["u"]
+    return seconds | {"CasADi": inversion_seconds(t, h, u, ours)}
 
 
 def training(ranges: dict[str, list[float]]) -> Times:
     model = NEURON.model(surrogate={"window": 0.5, "ranges": ranges})
-    return through_commands("train", model, target=1e-4)
+    seconds = through_commands("train", model, target=1e-4)
+    return seconds | {"Optimistix": training_seconds(0.5, ranges, 1e-4)}
+
+
+def pinn(end: float) -> Times:
+    model = NEURON.model()
+    seconds = through_commands("solve", model, times=end, solver="pinn")
+    return seconds | {"Optimistix": pinn_seconds(end, model.solver("pinn").solve([end]))}
 
 
 def tables(job: str, rows: int) -> Times:
@@ -194,16 +216,15 @@ def rows() -> Iterator[tuple[str, Callable[[], Times]]]:
     yield "Train to 1e-4, three", partial(training, {"y_0": [-1, 1], "y_1": [0, 1], "p_0": [0, 1]})
     for count in (1, 20):
         data, size = neuron_records(count), f"{101 * count} measurements"
-        yield f"Local fit, {size}", partial(local_fit, count)
-        yield f"Fit and profile, {size}", partial(through_commands, "fit", *data)
-        yield f"Sample 200, {size}", partial(through_commands, "fit", *data, starts=1, samples=200)
+        yield f"Local fit, {size}", partial(local_fit, *data)
+        yield f"Local fit and profile, {size}", partial(fitting, profile_seconds, *data)
+        yield f"Sample 200, {size}", partial(fitting, sampling_seconds, *data, samples=200)
     for count in (1, 5):
         yield f"Learn a term, {101 * count} measurements", partial(learning, count)
     for samples in (100, 10_000):
         yield f"Invert, {samples} samples", partial(inversion, samples)
     for end in (1, 100):
-        options = {"times": end, "solver": "pinn"}
-        yield f"PINN to t = {end}", partial(through_commands, "solve", NEURON.model(), **options)
+        yield f"PINN to t = {end}", partial(pinn, end)
     for job in ("read", "write"):
         for count in (1000, 1_000_000):
             yield f"{job.title()} {count} rows", partial(tables, job, count)
@@ -230,7 +251,9 @@ def main() -> None:
         if theirs := {x: time for x, time in seconds.items() if x not in INTERFACES}:
             peer = min(theirs, key=lambda x: theirs[x])
             ratio = theirs[peer] / (seconds.get("Python") or seconds["C++"])
-            cells[-2:] = f"{peer}, {duration(theirs[peer])}", f"{float(f'{ratio:.2g}'):g}"
+            over = "> " if isinstance(theirs[peer], AtLeast) else ""
+            cells[-2] = f"{peer}, {over}{duration(theirs[peer])}"
+            cells[-1] = f"{over}{float(f'{ratio:.2g}'):g}"
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
