@@ -54,7 +54,7 @@ void print_summary(const Arguments& x, const Result& result) {
 
 void write_outputs(const Arguments& x, const Result& result) {
   if (result.table) {
-    const std::string text = x.json ? to_json(*result.table) : result.table->csv();
+    const std::string text = x.json ? to_json(*result.table) : result.table->csv(x.solver.threads);
     if (x.output.empty()) print(text);
     if (!x.output.empty() && result.status == Exit::done) write_file(x.output, text);
   } else if (!result.onnx.empty()) {
@@ -66,7 +66,7 @@ void write_outputs(const Arguments& x, const Result& result) {
     if (!result.fitted_model.empty()) write_file(x.output, result.fitted_model);
   }
   if (!x.rejected.empty()) write_file(x.rejected, result.rejected);
-  if (!x.extra.empty() && result.extra) write_file(x.extra, result.extra->csv());
+  if (!x.extra.empty() && result.extra) write_file(x.extra, result.extra->csv(x.solver.threads));
   if (!x.report.empty()) write_file(x.report, commands::html_report(result));
 }
 

@@ -117,7 +117,8 @@ std::vector<Experiment> Job::read_table(TableOptions options, const std::string&
     const auto [at, added] = options.columns.insert(name_and_value("--column", column));
     if (!added) throw InputError(fmt::format("--column maps '{}' twice. Drop one.", at->first));
   }
-  Dataset data = read_experiments(Table(read(table), table), model.system, base, options);
+  Dataset data =
+      read_experiments(Table(read(table), table, solver.threads), model.system, base, options);
   arguments.note(fmt::format(
       "Read {} from {}{}.", listing(data.used_columns), table,
       data.ignored_columns.empty() ? "" : "; ignored " + listing(data.ignored_columns)));

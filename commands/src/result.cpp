@@ -15,8 +15,8 @@ std::vector<double> ResultTable::column(std::size_t part, std::size_t index) con
   return values;
 }
 
-// Stretches of rows are written on all threads.
-std::string ResultTable::csv() const {
+// Each thread writes stretches of rows.
+std::string ResultTable::csv(std::size_t threads) const {
   constexpr std::size_t most_rows = 4096;
   struct Stretch {
     const std::string* experiment;
@@ -29,7 +29,7 @@ std::string ResultTable::csv() const {
       stretches.push_back(
           {&experiment, rest.first(std::min(rest.size(), most_rows * header.size()))});
   }
-  parallel_for(stretches.size(), 0, [&](std::size_t k, std::size_t) {
+  parallel_for(stretches.size(), threads, [&](std::size_t k, std::size_t) {
     CsvWriter writer;
     for (std::size_t first = 0; first < stretches[k].values.size(); first += header.size()) {
       if (named()) writer.cell(*stretches[k].experiment);

@@ -24,7 +24,7 @@ struct ResultTable {
 
   [[nodiscard]] bool named() const { return !parts.empty() && !parts[0].experiment.empty(); }
   [[nodiscard]] std::vector<double> column(std::size_t part, std::size_t index) const;
-  [[nodiscard]] std::string csv() const;
+  [[nodiscard]] std::string csv(std::size_t threads = 0) const;
 };
 
 /// All that a command has to say. A front end decides what to print, to write or to return.

@@ -1,5 +1,7 @@
 #pragma once
 
+// Hosts include this header, so it keeps to C++17.
+
 namespace odegraft {
 
 /// The numbers from `low` to `high`, both included.

@@ -10,7 +10,7 @@
 namespace odegraft {
 
 enum class Method {
-  automatic,    ///< Dormand-Prince while the problem allows it, BDF once it turns stiff.
+  automatic,    ///< Dormand-Prince while the problem allows it, then Rosenbrock or BDF.
   cvode_bdf,    ///< SUNDIALS CVODES, orders 1 to 5, for stiff systems of any size.
   cvode_adams,  ///< SUNDIALS CVODES, orders 1 to 12, for smooth systems with costly rates.
   dopri5,       ///< Boost.Odeint's Dormand-Prince 5(4), for systems that are not stiff.
@@ -32,7 +32,8 @@ enum class LinearSolver { automatic, dense, banded, krylov };
 struct ClassicalOptions {
   Method method = Method::automatic;
 
-  /// Each step's error in a state or a sensitivity x stays below atol + rtol |x|.
+  /// Each step's error in a state or a sensitivity x stays below atol + rtol |x|. CVODES holds
+  /// the root mean square over the states to that.
   double rtol = 1e-8;
 
   /// Unset, it follows the size of the states, whatever their units. Set it where values below
