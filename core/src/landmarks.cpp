@@ -1,6 +1,8 @@
+#include <odegraft/core/expression.hpp>
 #include <odegraft/core/landmarks.hpp>
 
 #include <algorithm>
+#include <map>
 
 namespace odegraft {
 namespace {
@@ -46,7 +48,55 @@ class Survey {
     return all;
   }
 
+  // From the rates inwards, so that each node knows the depth of the pulses that it is within.
+  std::vector<NodeId> pulses() {
+    std::vector<NodeId> depths(graph_.size(), Graph::zero);
+    std::map<NodeId, NodeId> found;
+    const auto deepen = [&](NodeId& depth, NodeId other) {
+      if (other == Graph::zero || other == depth) return;
+      depth = depth == Graph::zero ? other : graph_.apply(Op::max, depth, other);
+    };
+    for (auto id = order_.rbegin(); id != order_.rend(); ++id) {
+      if (motions_[*id] != Motion::free) continue;
+      const Node node = graph_[*id];
+      const std::optional<Expression> own = depth_within(*id);
+      const NodeId depth = own ? own->node(graph_) : depths[*id];
+      for (const NodeId operand : node.operands()) deepen(depths[operand], depth);
+      if (depth == Graph::zero) continue;
+      for (const Expression& side : sides_of(*id)) deepen(found[side.node(graph_)], depth);
+    }
+    std::vector<NodeId> all;
+    for (const auto& [side, depth] : found) all.insert(all.end(), {side, depth});
+    return all;
+  }
+
  private:
+  // If the node can make a pulse of its operand whose tails vanish, how far down one it is.
+  std::optional<Expression> depth_within(NodeId id) {
+    constexpr double flat = 1e9;
+    const auto [op, slots, value] = graph_[id];
+    const Expression a(graph_, slots[0]);
+    const Expression b(graph_, slots[1]);
+    if (is_sigmoid(op) && op != Op::atan) return abs(a);
+
+    if (op == Op::power) return -b * log(abs(a));
+    if (op != Op::min && op != Op::max) return {};
+    const bool first = motions_[slots[0]] == Motion::level;
+    if (!first && motions_[slots[1]] != Motion::level) return {};
+    return flat * (Expression(graph_, id) == (first ? a : b));
+  }
+
+  std::vector<Expression> sides_of(NodeId id) {
+    const auto [op, slots, value] = graph_[id];
+    const Expression a(graph_, slots[0]);
+    if (op == Op::sin) return {2 * floor(a / std::numbers::pi - 0.5)};
+    if (op == Op::cos) return {2 * floor(a / std::numbers::pi)};
+    if (op == Op::abs || (is_sigmoid(op) && (op != Op::exp || sharpened_[id]))) return {sign(a)};
+    if (op == Op::multiply && std::min(motions_[slots[0]], motions_[slots[1]]) != Motion::level)
+      return {sign(a), sign(Expression(graph_, slots[1]))};
+    return {};
+  }
+
   static bool is_sigmoid(Op op) {
     return op == Op::exp || op == Op::tanh || op == Op::cosh || op == Op::erf || op == Op::atan;
   }
@@ -114,6 +164,11 @@ std::vector<std::size_t> find_clocks(const System& system) {
 std::vector<NodeId> find_landmarks(Graph& graph, const System& system,
                                    std::span<const std::size_t> clocks) {
   return Survey(graph, system, clocks).landmarks();
+}
+
+std::vector<NodeId> find_pulses(Graph& graph, const System& system,
+                                std::span<const std::size_t> clocks) {
+  return Survey(graph, system, clocks).pulses();
 }
 
 }  // namespace odegraft

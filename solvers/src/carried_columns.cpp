@@ -23,7 +23,7 @@ void CarriedColumns::start(const Problem& problem, std::vector<double>& y) {
   const std::size_t state_columns = by_pieces_ ? n : wanted.states.size();
   for (std::size_t k = 0; k < wanted.parameters.size(); ++k) {
     map.parameters[wanted.parameters[k]] = state_columns + k;
-    sizes_[state_columns + k] = std::max(1.0, std::abs(problem.parameters[wanted.parameters[k]]));
+    sizes_[state_columns + k] = column_size(problem, wanted.states.size() + k);
   }
   if (by_pieces_) {
     at_breakpoint_.assign(problem.seed.begin(), problem.seed.end());

@@ -56,10 +56,7 @@ class ClassicalSolver final : public Solver {
     if (problems[0].columns > 0 && system().is_distributed()) {
       throw InputError("A system that is spread over processes has no sensitivities.");
     }
-    if (problems[0].batched && problems[0].columns == 0 && !options_.longest_gap) {
-      if (!lanes_) lanes_ = make_lane_integrator(integrator_.dynamics(), options_);
-      if (*lanes_) (*lanes_)->integrate(problems, results);
-    }
+    if (LaneIntegrator* lanes = lanes_for(problems[0])) lanes->integrate(problems, results);
     for (std::size_t i = 0; i < problems.size(); ++i) {
       if (results[i].reached == results[i].rows) continue;
       const Work in_lanes = results[i].work;
@@ -70,13 +67,29 @@ class ClassicalSolver final : public Solver {
   }
 
  private:
+  // Null where they are of no use. Those for the last sensitivities that were wanted are kept.
+  LaneIntegrator* lanes_for(const Problem& problem) {
+    const Sensitivities& wanted = *problem.wanted;
+    if (!problem.batched || options_.longest_gap || !wanted.inputs.empty()) return nullptr;
+    auto& [made_for, lanes] = problem.columns == 0 ? plain_lanes_ : sensitive_lanes_;
+    if (!made_for || made_for->states != wanted.states ||
+        made_for->parameters != wanted.parameters) {
+      lanes = make_lane_integrator(integrator_.dynamics(), wanted, options_);
+      made_for = wanted;
+    }
+    return lanes.get();
+  }
+
   [[nodiscard]] std::unique_ptr<Solver> make_copy() const override {
     return std::make_unique<ClassicalSolver>(system(), options_);
   }
 
   ClassicalOptions options_;
   Integrator integrator_;
-  std::optional<std::unique_ptr<LaneIntegrator>> lanes_;  // Null where lanes are of no use.
+  struct {
+    std::optional<Sensitivities> made_for;
+    std::unique_ptr<LaneIntegrator> lanes;
+  } plain_lanes_, sensitive_lanes_;
 };
 
 }  // namespace

@@ -144,6 +144,7 @@ LinearSolver choose_linear_solver(Field& field) {
     return LinearSolver::banded;
   }
   const bool sparse = jacobian != nullptr && 10 * jacobian->pattern.entries.size() < n * n;
+  if (jacobian != nullptr && !sparse) return LinearSolver::dense;  // A preconditioner would be too.
   return n <= (sparse ? largest_dense_if_sparse : largest_dense) ? LinearSolver::dense
                                                                  : LinearSolver::krylov;
 }

@@ -1,5 +1,6 @@
 #include "dynamics.hpp"
 
+#include <odegraft/core/derivatives.hpp>
 #include <odegraft/core/expression.hpp>
 #include <odegraft/core/landmarks.hpp>
 
@@ -53,6 +54,7 @@ Dynamics::Dynamics(const System& system)
     : layout(system.layout()),
       graph(system.equations().graph),
       rates(system.equations().rates),
+      pulses(find_pulses(graph, system, find_clocks(system))),
       reads_time(system.may_read_time()) {
   const std::vector<NodeId> landmarks = timed_landmarks(system);
   const std::vector<NodeId> fences = fence_poles();
@@ -70,6 +72,38 @@ Dynamics::Dynamics(const System& system)
     }
   }
   if (!live.empty() || !landmarks.empty()) take_out_switches(std::move(live), landmarks);
+}
+
+// S' = f_s S + f_p
+Dynamics Dynamics::with_sensitivities(const Sensitivities& wanted) const {
+  const std::size_t n = layout.states;
+  Dynamics wider = *this;
+  wider.columns = wanted.states.size() + wanted.parameters.size();
+  wider.layout.states += n * wider.columns;
+  Graph& formulas = wider.graph;
+  Replacements moved;
+  for (std::size_t i = layout.parameter(0); i < variables(); ++i)
+    moved[formulas.variable(i)] = formulas.variable(i + n * wider.columns);
+  wider.rates = replaced(formulas, rates, moved);
+  wider.pulses = replaced(formulas, pulses, moved);
+
+  const Jacobian slopes =
+      jacobian(formulas, wider.rates, Layout::state(0), wider.layout.input(0) - 1);
+  const auto sensitivity = [&](std::size_t variable, std::size_t k) -> Expression {
+    if (const std::size_t j = variable - Layout::state(0); j < n)
+      return {formulas, formulas.variable(Layout::state(n + j * wider.columns + k))};
+    const std::size_t first = wanted.states.size();
+    return k >= first && variable == wider.layout.parameter(wanted.parameters[k - first]) ? 1 : 0;
+  };
+  for (std::size_t i = 0; i < n; ++i) {
+    for (std::size_t k = 0; k < wider.columns; ++k) {
+      Expression sum = 0;
+      for (std::size_t e = slopes.row_starts[i]; e < slopes.row_starts[i + 1]; ++e)
+        sum += Expression(formulas, slopes.entries[e]) * sensitivity(slopes.columns[e], k);
+      wider.rates.push_back(sum.node(formulas));
+    }
+  }
+  return wider;
 }
 
 // With each clock written as its anchor plus its rate times the time since.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <odegraft/core/system.hpp>
+#include <odegraft/core/solver.hpp>
 
 #include <vector>
 
@@ -26,6 +26,10 @@ struct Dynamics {
 
   explicit Dynamics(const System& system);
 
+  /// With further states: the sensitivities, [state][column], to `wanted`'s states and parameters.
+  /// It must have no switches.
+  [[nodiscard]] Dynamics with_sensitivities(const Sensitivities& wanted) const;
+
   /// Of the time or a state, by its index in the layout.
   [[nodiscard]] std::size_t anchor(std::size_t variable) const {
     return layout.variables() + variable;
@@ -43,6 +47,8 @@ struct Dynamics {
   std::vector<NodeId> live_rates;  ///< The same with their switches left in.
   /// Inner ones first. After the first `discontinuities` come the landmarks, which no rate reads.
   std::vector<Switch> switches;
+  std::vector<NodeId> pulses;  ///< As find_pulses() gives them.
+  std::size_t columns = 0;     ///< Of the sensitivities among the states.
   std::size_t discontinuities = 0;
   std::size_t anchors = 0;
   bool reads_time;

@@ -25,6 +25,7 @@ Integrator::Integrator(const System& system, const ClassicalOptions& options)
       field_(system, tolerance_),
       resolution_(field_, options),
       switches_(field_),
+      pulses_(field_),
       carried_(field_),
       stepper_(make_stepper({field_, tolerance_, options})) {}
 
@@ -61,6 +62,7 @@ void Integrator::run(const Problem& problem, Trajectory& result) {
   result_ = &result;
   result.steps.clear();
   t_ = crossings_since_ = problem.t0;
+  pulse_stop_ = infinity;
   steps_since_row_ = crossings_ = 0;
   field_.start(problem);
   // An opaque system may hide a pulse, so its rates are looked at throughout.
@@ -75,7 +77,8 @@ void Integrator::run(const Problem& problem, Trajectory& result) {
 
   const double end = problem.times.back();
   while (write_rows(false) && result.reached < result.rows) {
-    const double smooth_until = std::min(field_.forcing.end(), end);
+    if (arrived(t_, pulse_stop_)) pulse_stop_ = infinity;
+    const double smooth_until = std::min({field_.forcing.end(), pulse_stop_, end});
     const auto timed_switch = switches_.next_timed(t_, smooth_until);
     if (!follow_stretch(timed_switch.value_or(smooth_until))) return;
     if (timed_switch || crossed_) switches_.cross(t_, y_);
@@ -106,7 +109,7 @@ void Integrator::pass_breakpoint() {
   steps_since_row_ = 0;
 }
 
-// Steps to `stop`, or to a switch on the states before it. False after a failure.
+// Steps to `stop`, or to a switch on the states or a leap before it. False after a failure.
 bool Integrator::follow_stretch(double stop) {
   crossed_ = false;
   if (++steps_since_row_ > options_.max_steps) {
@@ -118,8 +121,10 @@ bool Integrator::follow_stretch(double stop) {
   }
   field_.set_stretch(t_, stop);
   stepper_->restart(0, y_);
+  pulses_.start(y_.data());
   while (!crossed_ && !arrived(stepper_->time(), field_.stop)) {
     if (!take_step()) return false;
+    if (take_back_leap()) return true;
     const auto crossing = switches_.crossed(*stepper_, t_);
     crossed_ = crossing.has_value();
     const double start = std::exchange(t_, crossing.value_or(field_.absolute(stepper_->time())));
@@ -146,6 +151,17 @@ bool Integrator::take_step() {
          give_up(outcome, outcome == Outcome::not_finite
                               ? "A rate or a derivative of it is not finite"
                               : "The step size fell to zero, as when a solution blows up,");
+}
+
+// The step is taken again, as far as the pulse's flank, where it has to feel it.
+bool Integrator::take_back_leap() {
+  const std::optional<double> flank = pulses_.leapt(*stepper_);
+  if (!flank || arrived(t_, field_.absolute(*flank)) ||
+      arrived(field_.absolute(stepper_->time()), pulse_stop_))
+    return false;
+  pulse_stop_ = field_.absolute(*flank);
+  stepper_->interpolate(field_.relative(t_), y_);
+  return true;
 }
 
 void Integrator::record_step(double start) {

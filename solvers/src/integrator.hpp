@@ -1,6 +1,7 @@
 #pragma once
 
 #include "carried_columns.hpp"
+#include "pulse_watch.hpp"
 #include "resolution.hpp"
 #include "stepper.hpp"
 #include "switches.hpp"
@@ -24,6 +25,7 @@ class Integrator {
   void pass_breakpoint();
   bool follow_stretch(double stop);
   bool take_step();
+  bool take_back_leap();
   void record_step(double start);
   bool check_chatter();
   bool write_rows(bool from_stepper);
@@ -34,6 +36,7 @@ class Integrator {
   Field field_;
   Resolution resolution_;
   Switches switches_;
+  PulseWatch pulses_;
   CarriedColumns carried_;
   std::unique_ptr<Stepper> stepper_;
 
@@ -41,6 +44,7 @@ class Integrator {
   Trajectory* result_ = nullptr;
   Trajectory retry_;
   double t_ = 0;
+  double pulse_stop_ = infinity;  // On a pulse that a step leapt over.
   std::vector<double> y_, row_;
 
   std::size_t total_step_limit_ = 0;

@@ -1,10 +1,11 @@
 #include "lane_integrator.hpp"
 
+#include <odegraft/core/landmarks.hpp>
 #include <odegraft/core/values.hpp>
 
 #include "explicit_methods.hpp"
 #include "lane_rosenbrock.hpp"
-#include "tolerance.hpp"
+#include "seeds.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "lane_integrator.cpp"
@@ -42,16 +43,21 @@ class Lanes {
   Lanes(const Dynamics& dynamics, const ClassicalOptions& options, Scheme scheme)
       : options_(options),
         layout_(dynamics.layout),
+        states_(layout_.states / (1 + dynamics.columns)),
         reads_time_(dynamics.reads_time),
         anchors_(dynamics.anchors > 0 ? dynamics.anchor(Layout::state(0)) : 0),
         faint_level_(faint_level(options)),
         tape_(Tape(dynamics.graph, dynamics.rates, dynamics.variables(), dynamics.fixed())),
+        pulses_(Tape(dynamics.graph, dynamics.pulses, dynamics.variables(), dynamics.fixed())),
         scheme_(std::move(scheme)),
         control_(options, Scheme::order),
         detector_(options.rtol),
+        seeds_(states_),
         pieces_(layout_.inputs) {
-    for (Values* values : {&rates_, &atol_, &peaks_, &seeds_, &probe_})
+    for (Values* values : {&rates_, &atol_, &peaks_, &probe_})
       values->resize(layout_.states * lanes);
+    for (Values* values : {&pulses_before_, &pulses_after_})
+      values->resize(dynamics.pulses.size() * lanes);
     ends_.resize(rates_.size());
     scheme_.resize(rates_);
   }
@@ -96,7 +102,7 @@ class Lanes {
       jobs_ = jobs_.subspan(1);
       lane.attempts = 0;
       const double atol = first_atol(options_, largest_size(lane.problem->state));
-      for (std::size_t i = 0; i < layout_.states; ++i) atol_[i * lanes + l] = atol;
+      for (std::size_t i = 0; i < states_; ++i) atol_[i * lanes + l] = atol;
       load(l);
       if (arrive(l)) {
         ++busy_;
@@ -105,6 +111,7 @@ class Lanes {
     }
     lane.problem = nullptr;
     stop_[l] = t_[l];
+    for (std::size_t i = 0; i < states_; ++i) atol_[i * lanes + l] = 0;  // So nothing is faint.
   }
 
   void load(std::size_t l) {
@@ -112,10 +119,14 @@ class Lanes {
     const Problem& problem = *lane.problem;
     lane.result->reached = 0;
     ++lane.attempts;
-    for (std::size_t i = 0; i < layout_.states; ++i) {
+    for (std::size_t i = 0, at = states_; i < states_; ++i) {
       ends_.start[i * lanes + l] = problem.state[i];
       if (anchors_ > 0) tape_.variable(anchors_ + i)[l] = problem.state[i];
       peaks_[i * lanes + l] = 0;
+      for (std::size_t k = 0; k < problem.columns; ++k, ++at) {
+        ends_.start[at * lanes + l] = problem.seed[at - states_];
+        atol_[at * lanes + l] = atol_[i * lanes + l] / column_size(problem, k);
+      }
     }
     for (std::size_t i = 0; i < layout_.parameters; ++i) {
       tape_.variable(layout_.parameter(i))[l] = problem.parameters[i];
@@ -155,9 +166,12 @@ class Lanes {
     for (; result.reached < result.rows; ++result.reached) {
       lane.next_row = lane.problem->times[result.reached];
       if (!arrived(t_[l], lane.next_row)) return true;
-      for (std::size_t i = 0; i < layout_.states; ++i) {
-        result.states[result.reached * layout_.states + i] = ends_.start[i * lanes + l];
-      }
+      const auto write = [&](std::vector<double>& rows, std::size_t first, std::size_t count) {
+        for (std::size_t i = 0; i < count; ++i)
+          rows[result.reached * count + i] = ends_.start[(first + i) * lanes + l];
+      };
+      write(result.states, 0, states_);
+      write(result.state_sensitivities, states_, layout_.states - states_);
     }
     return false;
   }
@@ -171,6 +185,7 @@ class Lanes {
     if (is_implicit) result.work.jacobians += static_cast<std::size_t>(steps_[l]);
     if (abandoned_[l] == turned_stiff) stiff_jobs_.push_back(lane);
     if (abandoned_[l] == 0 && has_faint_state(l)) {
+      tighten_faint_states(l);
       load(l);
       if (!is_field() && lane.attempts <= most_attempts && arrive(l)) return;
       result.reached = 0;
@@ -179,42 +194,45 @@ class Lanes {
     take_next(l);
   }
 
-  [[nodiscard]] bool is_field() const { return layout_.states > most_separate_states; }
+  [[nodiscard]] bool is_field() const { return states_ > most_separate_states; }
 
-  // Unless it is a field, such a state gets a tighter tolerance.
+  [[nodiscard]] bool counts_as_faint(double size, std::size_t i, std::size_t l) const {
+    return is_faint(size, faint_level_ * atol_[i * lanes + l]);
+  }
+
   bool has_faint_state(std::size_t l) {
-    const auto faint = [&](double size, std::size_t i) {
-      return is_faint(size, faint_level_ * atol_[i * lanes + l]);
-    };
-    own_peaks_.resize(layout_.states);
-    for (std::size_t i = 0; i < layout_.states; ++i) own_peaks_[i] = peaks_[i * lanes + l];
-    if (is_field()) {
-      return faint(largest_size(own_peaks_), 0) ||
-             std::ranges::any_of(group_ceilings(own_peaks_), [&](double x) { return faint(x, 0); });
-    }
+    own_peaks_.resize(states_);
     bool any = false;
-    for (std::size_t i = 0; i < layout_.states; ++i) {
-      if (!faint(own_peaks_[i], i)) continue;
-      atol_[i * lanes + l] = atol_for_peak(options_, own_peaks_[i]);
-      any = true;
+    for (std::size_t i = 0; i < states_; ++i)
+      any |= counts_as_faint(own_peaks_[i] = peaks_[i * lanes + l], i, l);
+    if (!any || !is_field()) return any;
+    const auto faint = [&](double size) { return counts_as_faint(size, 0, l); };
+    return faint(largest_size(own_peaks_)) ||
+           std::ranges::any_of(group_ceilings(own_peaks_), faint);
+  }
+
+  void tighten_faint_states(std::size_t l) {
+    for (std::size_t i = 0; i < states_; ++i) {
+      const double peak = peaks_[i * lanes + l];
+      if (counts_as_faint(peak, i, l)) atol_[i * lanes + l] = atol_for_peak(options_, peak);
     }
-    return any;
   }
 
   void refresh_rates() {
+    const auto prepare = [&](LaneEvaluator& other) {
+      std::copy_n(tape_.variable(0), tape_.result(0) - tape_.variable(0), other.variable(0));
+      other.prepare();
+    };
     tape_.prepare();
-    if constexpr (is_implicit) {
-      std::copy_n(tape_.variable(0), tape_.result(0) - tape_.variable(0),
-                  scheme_.derivatives.variable(0));
-      scheme_.derivatives.prepare();
-    }
+    if constexpr (is_implicit) prepare(scheme_.derivatives);
+    if (!pulses_before_.empty()) prepare(pulses_);
     run(tape_, ends_.start, 0);
     for (std::size_t l = 0; l < lanes; ++l) {
       if (!std::exchange(lanes_[l].stale, false)) continue;
       ++evaluations_[l];
       for (std::size_t i = 0; i < layout_.states; ++i) rates_[i * lanes + l] = tape_.result(i)[l];
       if (size_[l] > 0) continue;
-      size_[l] = control_.first_size(Pace(&ends_.start[l], &rates_[l], layout_.states, lanes),
+      size_[l] = control_.first_size(Pace(&ends_.start[l], &rates_[l], states_, lanes),
                                      end_ - t_[l], reads_time_);
     }
   }
@@ -263,6 +281,7 @@ class Lanes {
     const Row errors = error_norm<lanes>(x, layout_.states, atol_.data(), options_.rtol);
     judge(errors, evaluations);
     if (!is_implicit && options_.method == Method::automatic) sense_stiffness(x);
+    if (!pulses_before_.empty()) abandon_leaps();
     // An attempt's last evaluation was at its end, so the tape holds the next step's rates.
     for_states([&, y = ends_.start.data(), f = rates_.data(), peaks = peaks_.data(), new_y = x.end,
                 new_f = tape_.result(0)](auto i, auto l) {
@@ -270,27 +289,36 @@ class Lanes {
       f[i] = pick(accepted_[l] != 0, new_f[i], f[i]);
       peaks[i] = larger(peaks[i], std::abs(y[i]));
     });
-    if (faint_level_ > 0 && !is_field()) abandon_sprouts();
+    if (faint_level_ > 0) abandon_seeds();
   }
 
-  // Resolution::grows_by_itself(), in all lanes at once.
-  void abandon_sprouts() {
-    Row counts{};
-    double* seeds = seeds_.data();
-    const double* y = ends_.start.data();
-    const double* f = rates_.data();
-    for_states([&, atol = atol_.data(), level = faint_level_](auto i, auto l) {
-      const bool growing = (std::copysign(1.0, y[i]) * f[i] > 0) & (h_[l] > 0);
-      counts[l] += seeds[i] = (is_faint(y[i], level * atol[i]) & growing) ? 1 : 0;
-    });
-    for (Row before{}; counts != before && counts != Row{};) {
-      before = std::exchange(counts, {});
-      for_states([&, to = probe_.data()](auto i, auto) { to[i] = pick(seeds[i] != 0, 0, y[i]); });
-      run(tape_, probe_, 0);
-      for_states([&, without = tape_.result(0)](auto i, auto l) {
-        counts[l] += seeds[i] = pick(without[i] / f[i] < 0.5, seeds[i], 0);
+  // The path keeps near the triangle of its ends and the corner where its first tangent leads.
+  void abandon_leaps() {
+    const auto values_at = [&](const Values& y, double tau) {
+      run(pulses_, y, tau);
+      return pulses_.result(0);
+    };
+    std::copy_n(values_at(ends_.start, 0), pulses_before_.size(), pulses_before_.data());
+    std::copy_n(values_at(ends_.end, 1), pulses_after_.size(), pulses_after_.data());
+    for_states([&](auto i, auto) { probe_[i] = ends_.start[i] + ends_.start_rates[i] / 2; });
+    const double* between = values_at(probe_, 0.5);
+    for (std::size_t i = 0; i < pulses_before_.size(); i += 2 * lanes) {
+      for_lanes([&, before = &pulses_before_[i], after = &pulses_after_[i]](std::size_t l) {
+        const bool leapt = is_leap(before[l], after[l], before[lanes + l], after[lanes + l]) |
+                           is_leap(before[l], between[i + l], before[lanes + l], after[lanes + l]);
+        abandoned_[l] = pick(leapt & (accepted_[l] != 0), 1, abandoned_[l]);
       });
     }
+  }
+
+  void abandon_seeds() {
+    const auto rates = [&](const Values& without) {
+      std::ranges::copy(without, probe_.begin());
+      run(tape_, probe_, 0);
+      return tape_.result(0);
+    };
+    const Row counts =
+        seeds_.find(ends_.start.data(), rates_.data(), atol_.data(), faint_level_, rates);
     for_lanes([&](std::size_t l) { abandoned_[l] = pick(counts[l] > 0, 1, abandoned_[l]); });
   }
 
@@ -335,15 +363,17 @@ class Lanes {
   Row accepted_{}, abandoned_{}, evidence_{}, steps_{}, steps_at_stop_{}, evaluations_{};
 
   const ClassicalOptions& options_;
-  Layout layout_;
+  Layout layout_;       // Its states include the sensitivities,
+  std::size_t states_;  // which these do not.
   bool reads_time_;
   std::size_t anchors_;  // The variable of the first state's, or 0.
   double faint_level_;
   std::vector<double> own_peaks_;
-  LaneEvaluator tape_;
+  LaneEvaluator tape_, pulses_;
   Scheme scheme_;
   StepControl control_;
   StiffnessDetector detector_;
+  SeedFinder<lanes> seeds_;
 
   std::span<const Job> jobs_;  // Those not yet taken up.
   std::vector<Job> stiff_jobs_;
@@ -353,7 +383,8 @@ class Lanes {
   bool any_stale_ = false;
 
   StepEnds ends_;
-  Values rates_, atol_, peaks_, seeds_, probe_;
+  Values rates_, atol_, peaks_, probe_;
+  Values pulses_before_, pulses_after_;
   AlignedVector<Pieces> pieces_;
 };
 
@@ -399,15 +430,20 @@ namespace odegraft {
 HWY_EXPORT(make_lanes);
 
 std::unique_ptr<LaneIntegrator> make_lane_integrator(const Dynamics& dynamics,
+                                                     const Sensitivities& wanted,
                                                      const ClassicalOptions& options) {
   const Method method = options.method;
+  const std::size_t columns = wanted.states.size() + wanted.parameters.size();
   // Beyond this the lanes no longer fit in cache.
-  const std::size_t most_states = method == Method::rosenbrock ? most_implicit_lane_states : 2000;
+  const std::size_t most_states = method == Method::rosenbrock ? most_implicit_lane_states
+                                  : columns > 0                ? 200
+                                                               : 2000;
   if (method == Method::cvode_bdf || method == Method::cvode_adams || dynamics.rates.empty() ||
-      !dynamics.switches.empty() || dynamics.layout.states > most_states) {
+      !dynamics.switches.empty() || dynamics.layout.states * (1 + columns) > most_states) {
     return nullptr;
   }
-  return HWY_DYNAMIC_DISPATCH(make_lanes)(dynamics, options);
+  return HWY_DYNAMIC_DISPATCH(make_lanes)(
+      columns > 0 ? dynamics.with_sensitivities(wanted) : dynamics, options);
 }
 
 }  // namespace odegraft

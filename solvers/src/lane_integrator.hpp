@@ -14,8 +14,8 @@ inline constexpr std::size_t most_implicit_lane_states = 64;
 /// Solves many problems at once with a one-step method, one in each SIMD lane. Every lane has its
 /// own time and step size, and takes up the next problem when it finishes.
 ///
-/// It does only the common job: smooth rates and no sensitivities. A problem that fails or
-/// needs more care is left with rows unreached, for the Integrator to solve.
+/// It does only the common job: smooth rates, and no sensitivities to inputs. A problem that fails
+/// or needs more care is left with rows unreached, for the Integrator to solve.
 class LaneIntegrator {
  public:
   virtual ~LaneIntegrator() = default;
@@ -24,6 +24,7 @@ class LaneIntegrator {
 
 /// Null if these dynamics or this method cannot run in lanes. `options` must outlive the result.
 std::unique_ptr<LaneIntegrator> make_lane_integrator(const Dynamics& dynamics,
+                                                     const Sensitivities& wanted,
                                                      const ClassicalOptions& options);
 
 }  // namespace odegraft

@@ -40,7 +40,8 @@ void Resolution::start(const Problem& problem) {
   atol_.assign(problem.state.size(),
                first_atol(options_, field_.largest_of_all(largest_size(problem.state))));
   peaks_.assign(atol_.size(), 0);
-  amplified_.clear();
+  amplified_.assign(atol_.size(), false);
+  searches_ = 0;
   if (is_field_ && faint_level(options_) > 0) separate_fields(problem.state, 1e-2 / options_.rtol);
 }
 
@@ -91,65 +92,68 @@ bool Resolution::is_rounding(std::span<const double> sizes, double ceiling) {
 void Resolution::watch(double t, std::span<const double> states) {
   const double per_atol = faint_level(options_);
   if (per_atol == 0) return;
-  if (is_field_) {
-    for (std::size_t i = 0; i < states.size(); ++i)
-      peaks_[i] = std::max(peaks_[i], std::abs(states[i]));
-    return;
-  }
-  faint_.clear();
+  double faint = 0;
   for (std::size_t i = 0; i < states.size(); ++i) {
     peaks_[i] = std::max(peaks_[i], std::abs(states[i]));
-    if (is_faint(states[i], per_atol * atol_[i])) faint_.push_back(i);
+    faint = is_faint(states[i], per_atol * atol_[i]) ? 1 : faint;
   }
-  if (!faint_.empty() && amplified_.empty() && grows_by_itself(t, states)) amplified_ = faint_;
+  if (faint == 0 || field_.system().is_distributed()) return;
+  // A field's faint tails would make the search cost more than the steps.
+  constexpr std::size_t allowance = 50;
+  if (is_field_ && searches_ > allowance + field_.work.rate_evaluations / 4) return;
+  const std::size_t before = field_.work.rate_evaluations;
+  look_for_seeds(t, states);
+  searches_ += field_.work.rate_evaluations - before;
 }
 
-// Whether some of the growing faint states would stop growing if they were all 0. Those that are
-// fed from outside, as the links of a chain are, drop out one after another.
-bool Resolution::grows_by_itself(double t, std::span<const double> states) {
+// In a small system, what is faint beside a seed may feed it later.
+void Resolution::look_for_seeds(double t, std::span<const double> states) {
+  const double per_atol = faint_level(options_);
   rates_.resize(states.size());
   rates_without_.resize(states.size());
   field_.rates(t, states.data(), rates_.data());
-  seeds_ = faint_;
-  std::erase_if(seeds_, [&](std::size_t i) { return !(rates_[i] / states[i] > 0); });
-  while (!seeds_.empty()) {
-    without_.assign(states.begin(), states.end());
-    for (const std::size_t i : seeds_) without_[i] = 0;
-    field_.rates(t, without_.data(), rates_without_.data());
-    if (std::erase_if(seeds_,
-                      [&](std::size_t i) { return !(rates_without_[i] / rates_[i] < 0.5); }) == 0) {
-      return true;
-    }
+  const auto rates = [&](const auto& without) {
+    field_.rates(t, without.data(), rates_without_.data());
+    return rates_without_.data();
+  };
+  if (seeds_.find(states.data(), rates_.data(), atol_.data(), per_atol, rates)[0] == 0) return;
+  for (std::size_t i = 0; i < states.size(); ++i) {
+    if (is_field_ ? seeds_.is_seed(i) : is_faint(states[i], per_atol * atol_[i]))
+      amplified_[i] = true;
   }
-  return false;
 }
 
 Resolution::Verdict Resolution::conclude() {
   constexpr double deepening = 1e-30;
-  const double per_atol = faint_level(options_);
-  Verdict verdict = Verdict::resolved;
-  if (is_field_ && per_atol > 0) {
-    if (separate_fields(peaks_, per_atol)) verdict = Verdict::faint;
-    const double peak = field_.largest_of_all(largest_size(peaks_));
-    const bool whole_is_faint =
-        is_faint(peak, per_atol * field_.largest_of_all(largest_size(atol_)));
-    for (double& atol : atol_)
-      atol = whole_is_faint ? std::min(atol, first_atol(options_, peak)) : atol;
-    std::ranges::fill(peaks_, 0);
-    return whole_is_faint ? Verdict::faint : verdict;
-  }
+  if (faint_level(options_) == 0) return Verdict::resolved;
+  Verdict verdict = is_field_ ? judge_field() : judge_each_state();
   for (std::size_t i = 0; i < atol_.size(); ++i) {
-    if (is_faint(peaks_[i], per_atol * atol_[i])) {
-      atol_[i] = atol_for_peak(options_, peaks_[i]);
-      verdict = Verdict::faint;
-    }
-    peaks_[i] = 0;
-  }
-  for (const std::size_t i : amplified_) {
+    if (!amplified_[i]) continue;
     atol_[i] = std::max(deepening * atol_[i], std::numeric_limits<double>::min());
-    verdict = Verdict::amplified;
+    verdict = is_field_ ? Verdict::faint : Verdict::amplified;  // A field's may be rounding.
   }
-  amplified_.clear();
+  std::ranges::fill(peaks_, 0);
+  amplified_.assign(atol_.size(), false);
+  return verdict;
+}
+
+Resolution::Verdict Resolution::judge_field() {
+  const double per_atol = faint_level(options_);
+  const bool has_faint_group = separate_fields(peaks_, per_atol);
+  const double peak = field_.largest_of_all(largest_size(peaks_));
+  if (!is_faint(peak, per_atol * field_.largest_of_all(largest_size(atol_))))
+    return has_faint_group ? Verdict::faint : Verdict::resolved;
+  for (double& atol : atol_) atol = std::min(atol, first_atol(options_, peak));
+  return Verdict::faint;
+}
+
+Resolution::Verdict Resolution::judge_each_state() {
+  Verdict verdict = Verdict::resolved;
+  for (std::size_t i = 0; i < atol_.size(); ++i) {
+    if (!is_faint(peaks_[i], faint_level(options_) * atol_[i])) continue;
+    atol_[i] = atol_for_peak(options_, peaks_[i]);
+    verdict = Verdict::faint;
+  }
   return verdict;
 }
 

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "field.hpp"
-#include "tolerance.hpp"
+#include "seeds.hpp"
 
 namespace odegraft {
 
@@ -18,7 +18,8 @@ class Resolution {
   Resolution(Field& field, const ClassicalOptions& options)
       : field_(field),
         options_(options),
-        is_field_(field.states() > most_separate_states || field.system().is_distributed()) {}
+        is_field_(field.states() > most_separate_states || field.system().is_distributed()),
+        seeds_(field.states()) {}
 
   void start(const Problem& problem);
   /// After each step; `t` is in the field's time.
@@ -37,14 +38,18 @@ class Resolution {
  private:
   bool separate_fields(std::span<const double> sizes, double faint);
   bool is_rounding(std::span<const double> sizes, double ceiling);
-  bool grows_by_itself(double t, std::span<const double> states);
+  void look_for_seeds(double t, std::span<const double> states);
+  Verdict judge_field();
+  Verdict judge_each_state();
 
   Field& field_;
   const ClassicalOptions& options_;
   bool is_field_;
   const Problem* problem_ = nullptr;
   std::vector<double> atol_, peaks_;
-  std::vector<std::size_t> faint_, seeds_, amplified_;
+  SeedFinder<1> seeds_;
+  std::size_t searches_ = 0;  // The evaluations of the rates that went to finding seeds.
+  std::vector<bool> amplified_;
   std::vector<double> rates_, without_, rates_without_;
 };
 

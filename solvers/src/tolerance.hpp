@@ -23,6 +23,13 @@ inline double first_atol(const ClassicalOptions& options, double largest_state) 
                                (largest_state > least_size ? std::min(largest_state, 1.0) : 1));
 }
 
+/// A sensitivity's atol is its state's over this: the size of the quantity varied, but at least 1.
+inline double column_size(const Problem& problem, std::size_t column) {
+  const std::size_t k = column - problem.wanted->states.size();
+  const std::vector<std::size_t>& parameters = problem.wanted->parameters;
+  return k < parameters.size() ? std::max(1.0, std::abs(problem.parameters[parameters[k]])) : 1;
+}
+
 /// The size, in units of an atol that the user did not choose, below which a state has lost four
 /// digits to it. It is 0 where that does not matter.
 inline double faint_level(const ClassicalOptions& options) {

@@ -128,6 +128,23 @@ TEST_P(Conformance, BatchesAgreeWithSingleSolvesOnEveryInstructionSet) {
   });
 }
 
+TEST_P(Conformance, ABatchsSensitivitiesAgreeWithSingleSolves) {
+  const System system = oscillator();
+  std::vector<Case> cases(smallest_batch, oscillator_case(system));
+  for (std::size_t i = 0; i < cases.size(); ++i) cases[i].parameters[0] += static_cast<double>(i);
+  cases[1].parameters[1] = GetParam() == Method::cvode_adams ? 1 : 2000;  // Stiff.
+  const auto tested = solver(system, 1e-9);
+  for (const Sensitivities& wanted :
+       {Sensitivities{.states = {1}, .parameters = {2, 0}}, Sensitivities{.parameters = {1}}}) {
+    const std::vector<Trajectory> all = tested->solve(cases, oscillator_times, wanted);
+    for (const std::size_t i : {0, 1, 9}) {
+      EXPECT_THAT(all[i].state_sensitivities,
+                  Pointwise(DoubleNear(2e-6),
+                            tested->solve(cases[i], oscillator_times, wanted).state_sensitivities));
+    }
+  }
+}
+
 TEST(ClassicalOptions, MistakesAreRefusedByName) {
   const System system = driven_decay().system;
   const auto with = [&](const ClassicalOptions& options) {

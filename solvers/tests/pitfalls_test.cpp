@@ -56,6 +56,46 @@ TEST_P(Pitfalls, ASmoothPulseIsNotSteppedOver) {
   EXPECT_NEAR(solve(ramp, 150).states[0], (area + 1) / 2, 1e-7);
 }
 
+// Nothing else in these systems limits the step.
+TEST_P(Pitfalls, ASmoothPulseInAMovingStateIsNotSteppedOver) {
+  const auto ends = [](const std::string& pulse, const std::string& force, double end) {
+    const System system = parse_model("[states]\nq = { initial = 0, rate = '" + pulse +
+                                      "' }\nx = { initial = 0, rate = 'v' }\n"
+                                      "v = { initial = 1, rate = '" +
+                                      force + "' }")
+                              .system;
+    const auto tested = solver(system);
+    const std::vector<Case> cases(smallest_batch, system.default_case());
+    const Trajectory alone = tested->solve(cases[0], std::array{end});
+    EXPECT_THAT(tested->solve(cases, std::array{end})[0].states,
+                testing::Pointwise(DoubleNear(1e-5), alone.states))
+        << pulse;
+    return alone.states;
+  };
+  const double area = std::sqrt(pi);
+  EXPECT_NEAR(ends("100*exp(-((x - 31)/0.01)^2)", "0", 100)[0], area, 1e-6);
+  EXPECT_NEAR(ends("50/cosh(100*(x - 31))^2", "0", 100)[0], 1, 1e-6);
+  EXPECT_NEAR(ends("tanh(1e3*(x - 31)) - tanh(1e3*(x - 31.5))", "0", 100)[0], 1, 1e-6);
+  EXPECT_NEAR(ends("1/(1 + exp(3100 - 100*x)) - 1/(1 + exp(3200 - 100*x))", "0", 37)[0], 1, 1e-6);
+  EXPECT_NEAR(ends("max(0, 100 - 1e4*abs(x - 31))", "0", 100)[0], 1, 1e-6);
+  EXPECT_NEAR(ends("exp(-5e3*(1 - cos(x - 3)))", "0", 10 * pi)[0],
+              5 * std::sqrt(2 * pi / 5e3) * (1 + 1 / 4e4), 1e-6);
+  // Up through a layer at a speed of 1/2, and down again.
+  EXPECT_NEAR(ends("1e3*exp(-((x - 37.5)/0.001)^2)", "-0.01", 200)[0], 4 * area, 1e-4);
+  EXPECT_NEAR(ends("0", "200*(x - 50)*exp(-(x - 50)^2)", 100)[2], -1, 1e-6);
+}
+
+TEST_P(Pitfalls, ASeedAmongManyStatesKeepsItsDigits) {
+  std::string text =
+      "[states]\nz = { initial = 1, rate = '(2*c - 1)*z' }\n"
+      "c = { initial = 0, rate = '1/160' }\n";
+  for (int i = 0; i < 100; ++i) text += "s" + std::to_string(i) + " = { initial = 1, rate = 0 }\n";
+  const System system = parse_model(text).system;
+  const std::vector<Case> cases(GetParam() == Method::automatic ? smallest_batch : 1,
+                                system.default_case());
+  EXPECT_NEAR(solver(system, 1e-6)->solve(cases, std::array{160.0})[0].states[0], 1, 1e-2);
+}
+
 TEST_P(Pitfalls, AFaintStateThatGrowsBackKeepsItsDigits) {
   EXPECT_NEAR(end_value("if(t < 100, -x, x)", 1, 200), 1, 1e-5);
   // E + I grows as exp(t), and E - I decays.

@@ -15,4 +15,17 @@ std::vector<std::size_t> find_clocks(const System& system);
 std::vector<NodeId> find_landmarks(Graph& graph, const System& system,
                                    std::span<const std::size_t> clocks);
 
+/// Smooth pulses in the other states cannot be foreseen, only noticed. This adds two formulas for
+/// each: its side, which changes by 2 at the pulse's top, and how many e-folds down its flank it
+/// is.
+std::vector<NodeId> find_pulses(Graph& graph, const System& system,
+                                std::span<const std::size_t> clocks);
+
+inline constexpr double unseen_depth = 4;
+
+/// Whether a step passed a pulse's top, and was too far down at both ends to feel it.
+inline bool is_leap(double side, double later_side, double depth, double later_depth) {
+  return (std::abs(later_side - side) >= 2) & (depth > unseen_depth) & (later_depth > unseen_depth);
+}
+
 }  // namespace odegraft
