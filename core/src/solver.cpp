@@ -84,12 +84,15 @@ template <class Task>
 void Solver::for_each_chunk(std::size_t count, const Task& task) {
   const std::size_t threads = std::min(thread_count(threads_), std::max<std::size_t>(count, 1));
   while (helpers_.size() + 1 < threads) helpers_.push_back(clone());
-  const std::size_t parts = threads == 1 ? 1 : threads * chunks_per_thread;
+  const bool can_balance =
+      threads > 1 && count >= threads * chunks_per_thread * LaneEvaluator::lanes;
+  const std::size_t parts =
+      count < 12 ? count + 1 : threads * (can_balance ? chunks_per_thread : 1);
   const std::size_t size = std::clamp<std::size_t>((count + parts - 1) / parts, 1, largest_chunk);
   parallel_for((count + size - 1) / size, threads, [&](std::size_t chunk, std::size_t thread) {
     check_interruption();
     Solver& worker = thread == 0 ? *this : *helpers_[thread - 1];
-    worker.session().batched = count >= smallest_batch;
+    worker.session().batched = count >= 12;
     task(worker.session(), chunk * size, std::min(size, count - chunk * size));
   });
 }

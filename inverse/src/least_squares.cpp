@@ -1,5 +1,6 @@
 #include "least_squares.hpp"
 
+#include <ceres/evaluation_callback.h>
 #include <ceres/loss_function.h>
 #include <ceres/problem.h>
 #include <ceres/solver.h>
@@ -36,9 +37,16 @@ class Shielded final : public ceres::CostFunction {
   std::exception_ptr& exception_;
 };
 
-struct Watch final : ceres::IterationCallback {
+struct Watch final : ceres::IterationCallback, ceres::EvaluationCallback {
+  std::function<void()> prepare;
   std::function<bool()> should_stop;
   std::exception_ptr exception;
+
+  void PrepareForEvaluation(bool /*with_jacobians*/, bool /*is_new_point*/) override try {
+    if (!exception) prepare();
+  } catch (...) {
+    exception = std::current_exception();
+  }
 
   ceres::CallbackReturnType operator()(const ceres::IterationSummary& step) override {
     const bool moved = step.iteration > 0 && step.step_is_successful;
@@ -102,7 +110,10 @@ std::optional<Linearization> linearize(std::span<const ResidualBlock> blocks, co
 std::size_t minimize(std::span<const ResidualBlock> blocks, VectorXd& z, const Minimization& how) {
   Watch watch;
   watch.should_stop = how.should_stop;
-  ceres::Problem problem;
+  watch.prepare = how.prepare;
+  ceres::Problem::Options watched;
+  watched.evaluation_callback = &watch;
+  ceres::Problem problem(watched);
   for (const auto& [cost, variables] : blocks) {
     std::vector<double*> values;
     values.reserve(variables.size());

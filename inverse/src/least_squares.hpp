@@ -41,6 +41,8 @@ struct Minimization {
   /// For each variable: its bounds, and whether it is held where it is.
   VectorXd lower, upper;
   std::vector<bool> held;
+  /// Called before the blocks are evaluated at a new point, which `z` then holds.
+  std::function<void()> prepare;
   /// Asked after each accepted step, with `z` up to date.
   std::function<bool()> should_stop;
 };

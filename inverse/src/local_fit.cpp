@@ -99,6 +99,8 @@ LocalFit::LocalFit(Solver& solver, const FitProblem& problem) : problem_(problem
                                                 run.experiment->conditions, run.experiment->times,
                                                 run.measurements, run.plan, &likelihood_));
     blocks_.push_back({misfits_.back()->cost_function(), run.variables});
+    if (batches_.empty() || !batches_.back().takes(*misfits_.back())) batches_.emplace_back();
+    batches_.back().add(*misfits_.back(), run.variables);
   }
   for (const FitProblem::SinglePrior& prior : problem.single_priors) {
     using Cost = ceres::AutoDiffCostFunction<FitProblem::SinglePrior, 1, 1>;
@@ -121,8 +123,13 @@ std::size_t LocalFit::solver_steps() const {
   return count;
 }
 
+void LocalFit::solve_batches(const VectorXd& z) {
+  for (MisfitBatch& batch : batches_) batch.solve_at(z);
+}
+
 // Brings all else about the point up to date with its z. False if it cannot be solved.
 bool LocalFit::examine(Optimum& point) {
+  solve_batches(point.z);
   auto at = linearize(blocks_, point.z);
   if (!at) {
     point.squares = point.deviance = infinity;
@@ -181,7 +188,8 @@ std::size_t LocalFit::take_steps(Optimum& point, const Effort& effort, std::size
                    .first_damping = problem_.first_damping,
                    .lower = problem_.lower,
                    .upper = problem_.upper,
-                   .held = point.held};
+                   .held = point.held,
+                   .prepare = [&] { solve_batches(point.z); }};
   // A step that looks modest in a logarithm can leap onto a plateau, so those go by stages.
   constexpr double stage = 2.5;
   for (Index i = 0; i < point.z.size(); ++i) {

@@ -60,6 +60,7 @@ class LocalFit {
   [[nodiscard]] std::size_t solver_steps() const;
 
  private:
+  void solve_batches(const VectorXd& z);
   bool examine(Optimum& point);
   bool reweigh(Optimum& point, double tolerance);
   std::size_t take_steps(Optimum& point, const Effort& effort, std::size_t iterations,
@@ -70,6 +71,7 @@ class LocalFit {
   Likelihood likelihood_;
   std::vector<bool> fixed_;
   std::vector<std::unique_ptr<Misfit>> misfits_;
+  std::vector<MisfitBatch> batches_;
   std::vector<ResidualBlock> blocks_;
 };
 

@@ -88,15 +88,23 @@ Misfit::Misfit(Solver& solver, Case conditions, std::span<const double> times,
       plan_(std::move(plan)),
       likelihood_(likelihood) {}
 
+bool Misfit::is_solved_at(std::span<const double> values) const {
+  return solves_ > 0 && std::ranges::equal(values, solved_values_);
+}
+
 bool Misfit::solve_at(std::span<const double> values) {
-  if (solves_ > 0 && std::ranges::equal(values, solved_values_)) return status().ok();
+  if (is_solved_at(values)) return status().ok();
   solved_values_.clear();  // In case the system throws.
   plan_.assign(values, conditions_, solver_.system().layout().states);
   solver_.solve(conditions_, times_, plan_.wanted, trajectory_);
+  count_solve(values);
+  return status().ok();
+}
+
+void Misfit::count_solve(std::span<const double> values) {
   solved_values_.assign(values.begin(), values.end());
   ++solves_;
   solver_steps_ += trajectory_.work.steps;
-  return status().ok();
 }
 
 std::unique_ptr<ceres::CostFunction> Misfit::cost_function() {
@@ -109,6 +117,38 @@ std::unique_ptr<ceres::CostFunction> Misfit::cost_function() {
   }
   cost->SetNumResiduals(static_cast<int>(measurements_.size()));
   return cost;
+}
+
+bool MisfitBatch::takes(const Misfit& misfit) const {
+  const Misfit& first = *members_[0].misfit;
+  return &first.solver_ == &misfit.solver_ && std::ranges::equal(first.times_, misfit.times_) &&
+         first.plan_.wanted.states == misfit.plan_.wanted.states &&
+         first.plan_.wanted.parameters == misfit.plan_.wanted.parameters;
+}
+
+void MisfitBatch::add(Misfit& misfit, std::span<const Index> variables) {
+  members_.push_back({&misfit, variables, std::vector<double>(variables.size())});
+  cases_.push_back(misfit.conditions_);
+  results_.emplace_back();
+}
+
+void MisfitBatch::solve_at(const VectorXd& z) {
+  const Misfit& first = *members_[0].misfit;
+  std::size_t unsolved = 0;
+  for (auto& [misfit, variables, values] : members_) {
+    const Misfit::Plan& plan = misfit->plan_;
+    for (std::size_t k = 0; k < values.size(); ++k)
+      values[k] = plan.transforms[k](z[variables[plan.variables[k]]]);
+    unsolved += misfit->is_solved_at(values) ? 0 : 1;
+  }
+  if (unsolved < 2 || 2 * unsolved <= members_.size()) return;
+  for (std::size_t i = 0; i < members_.size(); ++i)
+    first.plan_.assign(members_[i].values, cases_[i], first.solver_.system().layout().states);
+  first.solver_.solve(cases_, first.times_, first.plan_.wanted, results_);
+  for (std::size_t i = 0; i < members_.size(); ++i) {
+    std::swap(members_[i].misfit->trajectory_, results_[i]);
+    members_[i].misfit->count_solve(members_[i].values);
+  }
 }
 
 }  // namespace odegraft

@@ -86,8 +86,11 @@ class Misfit {
   [[nodiscard]] std::size_t solver_steps() const { return solver_steps_; }
 
  private:
+  friend class MisfitBatch;
   struct Functor;
+  [[nodiscard]] bool is_solved_at(std::span<const double> values) const;
   bool solve_at(std::span<const double> values);
+  void count_solve(std::span<const double> values);
 
   Solver& solver_;
   Case conditions_;
@@ -99,6 +102,29 @@ class Misfit {
   Trajectory trajectory_;
   std::size_t solves_ = 0;
   std::size_t solver_steps_ = 0;
+};
+
+/// Misfits that differ only in their conditions and data. Solved together, they share the solver's
+/// threads and SIMD lanes.
+class MisfitBatch {
+ public:
+  [[nodiscard]] bool takes(const Misfit& misfit) const;
+  /// The misfit's variables are these entries of z. Both must outlive the batch.
+  void add(Misfit& misfit, std::span<const Index> variables);
+
+  /// Leaves each misfit ready for this point. If few of them need a solve, they are left to it.
+  void solve_at(const VectorXd& z);
+
+ private:
+  struct Member {
+    Misfit* misfit;
+    std::span<const Index> variables;
+    std::vector<double> values;
+  };
+
+  std::vector<Member> members_;
+  std::vector<Case> cases_;
+  std::vector<Trajectory> results_;
 };
 
 }  // namespace odegraft

@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 #include <Eigen/Cholesky>
+#include <Eigen/LU>
 
 #include <chrono>
 
@@ -15,7 +16,8 @@
 namespace odegraft {
 namespace {
 
-constexpr Index team_size = smallest_batch;  // Chains that move together, one in each SIMD lane.
+constexpr Index team_size =
+    LaneEvaluator::lanes;  // Chains that move together, one in each SIMD lane.
 constexpr Index teams = 2;
 constexpr Index chains = teams * team_size;
 constexpr double agreeing_r_hat = 1.05;
@@ -39,13 +41,44 @@ double accept(Walkers& walkers, const Walkers& tried, const ArrayXd& discount, R
   return moved / static_cast<double>(discount.size());
 }
 
-// One step of each walker, by `proposal` times a normal vector.
-double step(Walkers& walkers, Density& density, const MatrixXd& proposal, Random& random) {
-  const MatrixXd noise = MatrixXd::NullaryExpr(proposal.cols(), walkers.points.cols(),
-                                               [&] { return random.normal(); });
-  const MatrixXd tried = walkers.points + proposal * noise;
-  return accept(walkers, {tried, density(tried)}, ArrayXd::Zero(tried.cols()), random);
-}
+// Where the posterior is thought to lie, and how to move about it.
+struct Moves {
+  VectorXd centre;
+  MatrixXd shape;  // A root of the covariance.
+  double scale;    // Of a step, in units of the shape.
+  bool jumps_pay = false;
+
+  [[nodiscard]] MatrixXd noise(Index count, Random& random) const {
+    return MatrixXd::NullaryExpr(shape.cols(), count, [&] { return random.normal(); });
+  }
+
+  // Of a random walk.
+  double step(Walkers& walkers, Density& density, Random& random) const {
+    const MatrixXd tried = walkers.points + scale * shape * noise(walkers.points.cols(), random);
+    return accept(walkers, {tried, density(tried)}, ArrayXd::Zero(tried.cols()), random);
+  }
+
+  // To a fresh draw of Student's t, whose heavy tails cover a posterior that is not quite normal.
+  double jump(Walkers& walkers, Density& density, Random& random) const {
+    constexpr int freedom = 6;
+    MatrixXd fresh = noise(walkers.points.cols(), random);
+    for (auto x : fresh.colwise())
+      x *= std::sqrt(freedom) /
+           VectorXd::NullaryExpr(freedom, [&] { return random.normal(); }).norm();
+    const auto height = [&](const MatrixXd& x) -> ArrayXd {
+      return -static_cast<double>(freedom + x.rows()) / 2 *
+             (x.colwise().squaredNorm().array() / freedom).log1p().transpose();
+    };
+    const MatrixXd old = shape.partialPivLu().solve(walkers.points.colwise() - centre);
+    const MatrixXd tried = (shape * fresh).colwise() + centre;
+    return accept(walkers, {tried, density(tried)}, height(fresh) - height(old), random);
+  }
+
+  // Steps between the jumps reach what the jumps' density has too little of.
+  void make(std::size_t turn, Walkers& walkers, Density& density, Random& random) const {
+    jumps_pay&& turn % 8 != 7 ? jump(walkers, density, random) : step(walkers, density, random);
+  }
+};
 
 // A root of Laplace's covariance. Directions that the data leave wide open start at a modest width.
 MatrixXd first_shape(const FitProblem& problem, const Optimum& optimum,
@@ -71,53 +104,37 @@ class Sampler {
       : threads_(classical.threads()),
         exact_(classical, problem, optimum, uncertainty),
         random_(options.seed, 0x5a3b1e),
-        shape_(first_shape(problem, optimum, uncertainty)),
-        scale_(2.38 / std::sqrt(static_cast<double>(problem.size()))) {
+        moves_{optimum.z, first_shape(problem, optimum, uncertainty),
+               2.38 / std::sqrt(static_cast<double>(problem.size()))} {
     for (Index t = 0; options.surrogate != nullptr && t < teams; ++t) {
       networks_.push_back(options.surrogate->clone());
       networks_.back()->set_threads(1);
       rough_.emplace_back(*networks_.back(), problem, optimum, uncertainty).match(optimum);
     }
     walkers_ = {optimum.z.replicate(1, chains), ArrayXd::Constant(chains, -infinity)};
-    step(walkers_, exact_, shape_, random_);
-    walkers_.heights = exact_(walkers_.points);
   }
 
-  // In windows of doubling length, each of which gives the next its shape.
+  // A posterior that is nearly Laplace's needs no more than a few jumps.
   void warm_up(ProgressCheck& progress) {
-    constexpr double best_acceptance = 0.28;
-    const Index size = shape_.rows();
     Density& density = rough_.empty() ? exact_ : rough_[0];
-    walkers_.heights = density(walkers_.points);
-    for (Index length = 10 + size; length <= 4 * (10 + size) && progress.goes_on("sampling", 0);
-         length *= 2) {
-      MatrixXd seen(size, length * chains);
-      for (Index i = 0; i < length; ++i) {
-        scale_ *=
-            std::exp((step(walkers_, density, scale_ * shape_, random_) - best_acceptance) / 2);
-        seen.middleCols(i * chains, chains) = walkers_.points;
-      }
-      if (length == 4 * (10 + size)) break;
-      const MatrixXd centred = seen.colwise() - seen.rowwise().mean();
-      const double trust = 1 / (1 + 0.01 * static_cast<double>(size));
-      const Eigen::LLT<MatrixXd> factors(trust * centred * centred.transpose() /
-                                             static_cast<double>(seen.cols()) +
-                                         (1 - trust) * shape_ * shape_.transpose());
-      if (factors.info() == Eigen::Success) shape_ = factors.matrixL();
+    moves_.jumps_pay = share_of_jumps_taken(density) > 0.6;
+    if (!moves_.jumps_pay) {
+      adapt(density, progress);
+      moves_.jumps_pay = share_of_jumps_taken(density) > 0.3;
     }
     if (rough_.empty()) return;
     walkers_.heights = exact_(walkers_.points);
     for (int i = 0; i < 3; ++i) advance();  // To forget the network's own posterior.
   }
 
-  // Some steps are plain ones, which can enter where the network fails, and leave where it is far
+  // Some moves do without the network: they can enter where it fails, and leave where it is far
   // too low.
   const MatrixXd& advance() {
-    constexpr std::size_t plain_period = 16;
-    if (rough_.empty() || ++steps_ % plain_period == 0) {
-      step(walkers_, exact_, scale_ * shape_, random_);
+    constexpr std::size_t plain_period = 15;
+    if (++turn_; rough_.empty() || turn_ % plain_period == 0) {
+      moves_.make(turn_, walkers_, exact_, random_);
     } else {
-      delayed_step();
+      delayed_move();
     }
     return walkers_.points;
   }
@@ -125,12 +142,44 @@ class Sampler {
   [[nodiscard]] std::size_t solves() const { return exact_.solves(); }
 
  private:
-  // The network's chain is reversible for its own density, so only the ratio of the two densities
-  // counts.
-  void delayed_step() {
+  // Not counting the first, which a walker that has not yet moved always takes.
+  double share_of_jumps_taken(Density& density) {
+    constexpr int tries = 4;
+    moves_.jump(walkers_, density, random_);
+    double sum = 0;
+    for (int i = 0; i < tries; ++i) sum += moves_.jump(walkers_, density, random_);
+    return sum / tries;
+  }
+
+  // In windows of doubling length, each of which gives the next its shape.
+  void adapt(Density& density, ProgressCheck& progress) {
+    constexpr double best_acceptance = 0.28;
+    const Index size = moves_.centre.size();
+    for (Index length = 10 + size; length <= 4 * (10 + size) && progress.goes_on("sampling", 0);
+         length *= 2) {
+      MatrixXd seen(size, length * chains);
+      for (Index i = 0; i < length; ++i) {
+        moves_.scale *= std::exp((moves_.step(walkers_, density, random_) - best_acceptance) / 2);
+        seen.middleCols(i * chains, chains) = walkers_.points;
+      }
+      moves_.centre = seen.rowwise().mean();
+      if (length == 4 * (10 + size)) break;
+      const MatrixXd centred = seen.colwise() - moves_.centre;
+      const double trust = 1 / (1 + 0.01 * static_cast<double>(size));
+      const Eigen::LLT<MatrixXd> factors(trust * centred * centred.transpose() /
+                                             static_cast<double>(seen.cols()) +
+                                         (1 - trust) * moves_.shape * moves_.shape.transpose());
+      if (factors.info() == Eigen::Success) moves_.shape = factors.matrixL();
+    }
+  }
+
+  // The network's chain is reversible for its own density, as it makes one kind of move, so only
+  // the ratio of the two densities counts.
+  void delayed_move() {
     // About two autocorrelation times.
-    const Index length = std::min<Index>(6 * shape_.rows() + 4, 200);
-    MatrixXd tried(shape_.rows(), chains);
+    const Index size = moves_.centre.size();
+    const Index length = moves_.jumps_pay ? 3 : std::min<Index>(6 * size + 4, 200);
+    MatrixXd tried(size, chains);
     ArrayXd rough_rise(chains);
     const std::uint64_t seed = random_();
     parallel_for(teams, threads_, [&](std::size_t t, std::size_t) {
@@ -138,7 +187,7 @@ class Sampler {
       const auto first = static_cast<Index>(t) * team_size;
       Walkers team{walkers_.points.middleCols(first, team_size)};
       const ArrayXd before = team.heights = rough_[t](team.points);
-      for (Index i = 0; i < length; ++i) step(team, rough_[t], scale_ * shape_, random);
+      for (Index i = 0; i < length; ++i) moves_.make(turn_, team, rough_[t], random);
       tried.middleCols(first, team_size) = team.points;
       rough_rise.segment(first, team_size) = team.heights - before;
     });
@@ -150,10 +199,9 @@ class Sampler {
   std::vector<std::unique_ptr<Solver>> networks_;
   std::vector<Density> rough_;  // One for each team.
   Random random_;
-  MatrixXd shape_;
-  double scale_;
+  Moves moves_;
   Walkers walkers_;
-  std::size_t steps_ = 0;
+  std::size_t turn_ = 0;
 };
 
 // Returns how much of the wanted samples and agreement there is.

@@ -138,6 +138,28 @@ TEST(Posterior, IsTheClassicalOneWithOrWithoutAPoorSurrogate) {
   }
 }
 
+// One measurement of exp(-k) leaves k a long tail, the more so the noisier it is.
+TEST(Posterior, HasTheQuantilesOfASkewedOne) {
+  for (const double sigma : {0.02, 0.15}) {
+    const Model model =
+        scalar_model("-k*x", 1,
+                     "[parameters]\nk = { value = 1, fit = true, min = 0, max = 4 }\n[outputs]\n"
+                     "x = { value = 'x', sigma = " +
+                         std::to_string(sigma) + " }");
+    const std::vector<double> grid = even_times(0, 4, 4001);
+    std::vector<double> mass{0};
+    for (const double k : grid)
+      mass.push_back(mass.back() + std::exp(-std::pow((std::exp(-k) - 0.5) / sigma, 2) / 2));
+    const auto quantile = [&](double share) {
+      return grid[std::ranges::lower_bound(mass, share * mass.back()) - mass.begin()];
+    };
+    const auto k = fit_text(model, "t,x\n1,0.5\n", {.samples = 10'000}).posterior->marginals[0];
+    const double width = quantile(0.975) - quantile(0.025);
+    EXPECT_NEAR(k.lower, quantile(0.025), 0.03 * width);
+    EXPECT_NEAR(k.upper, quantile(0.975), 0.06 * width);
+  }
+}
+
 TEST(Posterior, SaysWhenItIsImproper) {
   const Model model = scalar_model(
       "a + b", 0, "[parameters]\na = { value = 1, fit = true }\nb = { value = 1, fit = true }");
