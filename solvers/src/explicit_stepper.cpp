@@ -1,4 +1,4 @@
-#include "explicit_methods.hpp"
+#include "eighth_order.hpp"
 #include "one_step.hpp"
 
 namespace odegraft {
@@ -28,6 +28,8 @@ class ExplicitStepper final : public OneStepMethod {
     copy_values((t == time_ ? ends_.end : between_).data(), y.size(), y.data());
   }
 
+  /// The size of the next step, unless the rates have to tell.
+  void suggest(double size) { size_ = size; }
   [[nodiscard]] double last_step() const { return time_ - start_time_; }
 
   /// (h lambda)² of the last step. Sensitivities count, since they stir modes that the states may
@@ -55,41 +57,41 @@ class ExplicitStepper final : public OneStepMethod {
   Values between_;
 };
 
-// Dormand-Prince until it senses stiffness, then an implicit method as far as the next stop. After
-// a stop it goes back to Dormand-Prince only if the stretch ahead is a few of its steps long.
+// Dormand and Prince's method of order 5 judges each stretch. It hands a long smooth one to their
+// method of order 8, which hands it back if it suspects stiffness, and a stiff one to an implicit
+// method. That also takes later stretches, unless they are only a few explicit steps long.
 class AutomaticStepper final : public Stepper {
  public:
   explicit AutomaticStepper(const StepperContext& context)
-      : context_(context), explicit_(context), detector_(context.options.rtol) {}
+      : context_(context),
+        fifth_(context),
+        eighth_(context),
+        detector_(context.options.rtol, DormandPrince<1>::order),
+        suspicion_(context.options.rtol, DormandPrince8<1>::order) {}
 
   void reset() override {
-    explicit_.reset();
-    evidence_ = 0;
+    fifth_.reset();
+    evidence_ = calm_steps_ = 0;
     stable_step_ = infinity;
   }
 
   void restart(double t, std::span<const double> y) override {
     handover_.resize(y.size());
-    turned_stiff_ = false;
     const double span = context_.field.stop - t;
     const bool stiff = span > StiffnessDetector::steps_worth_switching * stable_step_;
-    active_ = stiff ? &implicit() : &explicit_;
+    active_ = next_ = stiff ? &implicit() : &fifth_;
     active_->restart(t, y);
   }
 
   Outcome step() override {
-    if (turned_stiff_) {
-      explicit_.interpolate(time(), handover_);
-      stable_step_ = explicit_.last_step();
-      restart(time(), handover_);
+    if (next_ != active_) {
+      const double t = time();
+      active_->interpolate(t, handover_);
+      (active_ = next_)->restart(t, handover_);
     }
     const Outcome outcome = active_->step();
-    if (active_ != &explicit_) return outcome;
-    if (outcome == Outcome::success) {
-      evidence_ = detector_.weigh(evidence_, explicit_.squared_step_stiffness());
-      turned_stiff_ = StiffnessDetector::is_stiff(evidence_, explicit_.last_step(),
-                                                  context_.field.stop - time());
-    }
+    if (outcome == Outcome::success && active_ == &fifth_) judge_fifth();
+    if (outcome == Outcome::success && active_ == &eighth_) judge_eighth();
     return outcome;
   }
 
@@ -98,6 +100,28 @@ class AutomaticStepper final : public Stepper {
   void interpolate(double t, std::span<double> y) override { active_->interpolate(t, y); }
 
  private:
+  void judge_fifth() {
+    const double h = fifth_.last_step();
+    const double remaining = context_.field.stop - time();
+    evidence_ = detector_.weigh(evidence_, fifth_.squared_step_stiffness());
+    calm_steps_ = evidence_ == 0 ? calm_steps_ + 1 : 0;
+    if (StiffnessDetector::is_stiff(evidence_, h, remaining)) {
+      stable_step_ = h;
+      next_ = &implicit();
+    } else if (suits_eighth_order(context_.options.rtol, calm_steps_, h, remaining) &&
+               h < context_.field.longest_gap / 2) {
+      eighth_.suggest(2 * h);
+      next_ = &eighth_;
+    }
+  }
+
+  void judge_eighth() {
+    evidence_ = suspicion_.weigh(evidence_, eighth_.squared_step_stiffness());
+    if (evidence_ < 4) return;
+    fifth_.suggest(eighth_.last_step() / 3);
+    next_ = &fifth_;
+  }
+
   // Rosenbrock's method is the faster on a few states, unless its lower order or its cost for each
   // sensitivity tells.
   Stepper& implicit() {
@@ -114,12 +138,12 @@ class AutomaticStepper final : public Stepper {
   }
 
   StepperContext context_;
-  ExplicitStepper<DormandPrince<1>> explicit_;
+  ExplicitStepper<DormandPrince<1>> fifth_;
+  ExplicitStepper<DormandPrince8<1>> eighth_;
   std::unique_ptr<Stepper> rosenbrock_, bdf_;
-  Stepper* active_ = &explicit_;
-  StiffnessDetector detector_;
-  double evidence_ = 0;
-  bool turned_stiff_ = false;
+  Stepper *active_ = &fifth_, *next_ = &fifth_;
+  StiffnessDetector detector_, suspicion_;
+  double evidence_ = 0, calm_steps_ = 0;
   double stable_step_ = infinity;
   std::vector<double> handover_;
 };

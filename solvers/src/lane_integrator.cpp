@@ -51,7 +51,7 @@ class Lanes {
         pulses_(Tape(dynamics.graph, dynamics.pulses, dynamics.variables(), dynamics.fixed())),
         scheme_(std::move(scheme)),
         control_(options, Scheme::order),
-        detector_(options.rtol),
+        detector_(options.rtol, Scheme::order),
         seeds_(states_),
         pieces_(layout_.inputs) {
     for (Values* values : {&rates_, &atol_, &peaks_, &probe_})

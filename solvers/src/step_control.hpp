@@ -87,7 +87,7 @@ class StepControl {
  public:
   /// `order`: the power of the step that the error estimate grows with.
   StepControl(const ClassicalOptions& options, int order)
-      : exponent_(-1.0F / static_cast<float>(order)), fixed_(options.fixed_step.value_or(0)) {}
+      : exponent_(-1.0F / static_cast<float>(order)), safety_(order > 5 ? 0.78 : 0.87), fixed_(options.fixed_step.value_or(0)) {}
 
   /// A first size, from how soon the rates change the states by their own size. A formula in t may
   /// do anything later on, so it starts small.
@@ -111,10 +111,10 @@ class StepControl {
 
   /// After an attempt of length `h`, which had this error norm.
   [[nodiscard]] double next_size(double size, double h, double error) const {
-    constexpr double safety = 0.87;
+    
     constexpr double least_error = 4e-6;  // Which lets a step grow about tenfold,
     constexpr double most_error = 5e4;    // and this shrink it as much. NaN counts as this.
-    const double factor = safety * rough_power(larger(smaller(error, most_error), least_error));
+    const double factor = safety_ * rough_power(larger(smaller(error, most_error), least_error));
     // After a rejection the size must fall, even if rounding made the step longer than asked.
     const double next = (error <= 1 ? h : smaller(h, size)) * factor;
     const bool cut_short = (h < 0.99 * size) & (error < 0.1);  // By a stop: nothing was learned.
@@ -138,8 +138,14 @@ class StepControl {
   }
 
   float exponent_;
-  double fixed_;
+  double safety_, fixed_;
 };
+
+/// Whether the method of order 8 would be the faster, where that of order 5 has taken `calm_steps`
+/// with no sign of stiffness, the last of size `h`.
+inline bool suits_eighth_order(double rtol, double calm_steps, double h, double remaining) {
+  return (rtol <= 1e-6) & (calm_steps >= 8) & (remaining > 12 * h);
+}
 
 /// Notices when an explicit method's steps are limited by a fast mode that has already decayed.
 class StiffnessDetector {
@@ -147,9 +153,10 @@ class StiffnessDetector {
   /// Fewer explicit steps than this are cheaper than starting an implicit method.
   static constexpr double steps_worth_switching = 50;
 
-  /// A mode that is resolved to `rtol` has h |lambda| near 4 rtol^(1/5); stability ends at 3.3.
-  explicit StiffnessDetector(double rtol)
-      : threshold_(std::pow(std::min(2.5, 20 * std::pow(rtol, 0.2)), 2)) {}
+  /// A mode that is resolved to `rtol` has h |lambda| near 4 rtol^(1/order). Stability ends at 3.3
+  /// for order 5, and at 6.1 for order 8.
+  StiffnessDetector(double rtol, int order)
+      : threshold_(std::pow(std::min(order / 2.0, 20 * std::pow(rtol, 1.0 / order)), 2)) {}
 
   /// The evidence so far, after an accepted step with this (h lambda)². It starts at 0.
   [[nodiscard]] double weigh(double evidence, double squared) const {
