@@ -110,6 +110,10 @@ void Table::read_pages(const CsvScanner& scanner) {
     CsvScanner own = scanner;
     own.move_to(starts[k]);
     Page page;
+    if (!has_quotes) {
+      const auto lines = std::count(&text_[starts[k]], &text_[starts[k + 1]], '\n');
+      page.cells.reserve(std::min(lines * header_.size(), starts[k + 1] - starts[k]));
+    }
     while (own.position() < starts[k + 1]) {
       const std::size_t line = own.line() - scanner.line();
       own.read_row(page.cells);

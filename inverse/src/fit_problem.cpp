@@ -91,6 +91,26 @@ FitProblem::FitProblem(const System& equations, std::span<const Experiment> expe
              });
 }
 
+FitProblem::FitProblem(const FitProblem& whole, std::size_t run)
+    : system(whole.system),
+      names(whole.names),
+      noise(whole.noise),
+      robust(whole.robust),
+      runs{whole.runs[run]},
+      start(whole.start(runs[0].variables)),
+      lower(whole.lower(runs[0].variables)),
+      upper(whole.upper(runs[0].variables)),
+      reweighs(whole.reweighs) {
+  for (Index own = 0; Index & i : runs[0].variables) {
+    variables.push_back(whole.variables[i]);
+    for (const auto& [variable, centre, deviation] : whole.single_priors) {
+      if (variable == i) single_priors.push_back({own, centre, deviation});
+    }
+    i = own++;
+  }
+  form_groups();
+}
+
 // A term has units of its own, so its direct measurements have their own noise.
 void FitProblem::add_bench(std::span<const Experiment> experiments) {
   const std::vector<LearnedTerm>& terms = system->signature().terms;
@@ -161,20 +181,23 @@ void FitProblem::add_variable(const FreeParameter& free, std::size_t first_run) 
 
 // Observables that neither state a sigma nor estimate their own share a group.
 void FitProblem::form_groups() {
-  const auto is_common = [&](std::size_t i) { return !noise[i].sigma && !noise[i].estimated; };
+  std::vector<std::optional<std::size_t>> group_of(noise.size());
+  std::optional<std::size_t> common;
   for (const Run& run : runs) {
     for (const Measurement& x : run.measurements) {
-      auto group = std::ranges::find_if(groups, [&](const Group& g) {
-        return g.observables[0] == x.observable ||
-               (is_common(g.observables[0]) && is_common(x.observable));
-      });
-      if (group == groups.end())
-        group =
-            groups.insert(group, {{}, noise[x.observable].sigma && !noise[x.observable].estimated});
-      if (std::ranges::count(group->observables, x.observable) == 0)
-        group->observables.push_back(x.observable);
-      group->rows.push_back(std::ssize(observables));
-      group->signal += x.signal();
+      std::optional<std::size_t>& own = group_of[x.observable];
+      if (!own) {
+        const Noise& model = noise[x.observable];
+        std::optional<std::size_t>& joined = model.sigma || model.estimated ? own : common;
+        if (!joined) {
+          joined = groups.size();
+          groups.push_back({.stated = model.sigma && !model.estimated});
+        }
+        own = joined;
+        groups[*own].observables.push_back(x.observable);
+      }
+      groups[*own].rows.push_back(std::ssize(observables));
+      groups[*own].signal += x.signal();
       observables.push_back(x.observable);
     }
   }

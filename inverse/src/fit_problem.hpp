@@ -13,6 +13,9 @@ struct FitProblem {
              std::span<const FreeParameter> free, std::span<const Noise> noise_models,
              bool is_robust);
 
+  /// One run of a problem whose runs share nothing. Its variables keep their order.
+  FitProblem(const FitProblem& whole, std::size_t run);
+
   /// An experiment that measures something.
   struct Run {
     const Experiment* experiment;

@@ -5,6 +5,7 @@
 
 #include <ceres/autodiff_cost_function.h>
 #include <Eigen/Cholesky>
+#include <Eigen/SparseCholesky>
 
 namespace odegraft {
 namespace {
@@ -26,6 +27,18 @@ bool is_far(const Optimum& point) {
          (point.step.array().abs() > point.z.array().abs().max(1)).any();
 }
 
+// (J' J + ridge) x = b. J is sparse when many experiments have variables of their own.
+VectorXd solve_normal(const MatrixXd& jacobian, double ridge, const VectorXd& b) {
+  if (10 * (jacobian.array() != 0).count() < jacobian.size()) {
+    const Eigen::SparseMatrix<double> sparse = jacobian.sparseView();
+    Eigen::SimplicialLLT<Eigen::SparseMatrix<double>> factors;
+    return factors.setShift(ridge).compute(sparse.transpose() * sparse).solve(b);
+  }
+  MatrixXd normal = ridge * MatrixXd::Identity(b.size(), b.size());
+  normal.selfadjointView<Eigen::Lower>().rankUpdate(jacobian.transpose());
+  return normal.llt().solve(b);
+}
+
 // With columns of unit length, and a ridge that keeps a solver's noise out of directions that the
 // data do not determine. Joint priors leave no such direction.
 void find_step(Optimum& point, const VectorXd& gradient, bool has_joint_priors) {
@@ -40,10 +53,8 @@ void find_step(Optimum& point, const VectorXd& gradient, bool has_joint_priors) 
   MatrixXd columns = point.at.jacobian(Eigen::all, moving);
   const VectorXd scales = columns.colwise().norm().cwiseInverse();
   columns *= scales.asDiagonal();
-  MatrixXd normal = ridge * MatrixXd::Identity(columns.cols(), columns.cols());
-  normal.selfadjointView<Eigen::Lower>().rankUpdate(columns.transpose());
   point.step(moving) =
-      -scales.cwiseProduct(normal.llt().solve(scales.cwiseProduct(gradient(moving))));
+      -scales.cwiseProduct(solve_normal(columns, ridge, scales.cwiseProduct(gradient(moving))));
   point.gain = -gradient.dot(point.step);
 }
 
@@ -280,11 +291,13 @@ FitTeam::FitTeam(const Solver& solver, const FitProblem& problem)
       fits_(solvers_.size()) {}
 
 LocalFit& FitTeam::operator[](std::size_t thread) {
-  if (!fits_[thread]) {
-    solvers_[thread] = solver_.clone();
-    fits_[thread] = std::make_unique<LocalFit>(*solvers_[thread], problem_);
-  }
+  if (!fits_[thread]) fits_[thread] = std::make_unique<LocalFit>(solver(thread), problem_);
   return *fits_[thread];
+}
+
+Solver& FitTeam::solver(std::size_t thread) {
+  if (!solvers_[thread]) solvers_[thread] = solver_.clone();
+  return *solvers_[thread];
 }
 
 std::size_t FitTeam::solves() const {

@@ -82,6 +82,7 @@ class FitTeam {
   FitTeam(const Solver& solver, const FitProblem& problem);
 
   LocalFit& operator[](std::size_t thread);
+  Solver& solver(std::size_t thread);
   [[nodiscard]] std::size_t size() const { return fits_.size(); }
   [[nodiscard]] std::size_t solves() const;
 

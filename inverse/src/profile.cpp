@@ -5,6 +5,8 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 namespace odegraft {
 namespace {
 
@@ -15,6 +17,7 @@ struct End {
   double distance = infinity;  // From the optimum; infinite if the end is open.
   std::vector<Estimate::ProfilePoint> points;
   std::vector<double> better;  // A better point than the optimum, if one turned up.
+  std::size_t own_solves = 0;  // Those that no team has counted.
 };
 
 // Follows one variable's profile outwards, in terms of the root of its height, which is nearly
@@ -31,13 +34,11 @@ class Walk {
         i_(end.variable) {
     constexpr std::size_t iterations = 40;
     constexpr double precision = 0.02;
-    effort_ = {iterations, 1e-3 * threshold / optimum.squares, precision * threshold};
+    effort_ = {iterations, 1e-3 * threshold / std::max(optimum.squares, threshold),
+               precision * threshold};
     effort_.likelihood = &optimum.likelihood;
     effort_.solver_steps = budget / 4;
-    // Experiments that share nothing do not feel each other.
-    for (const FitProblem::Variable& x : problem.variables) {
-      effort_.fixed.push_back(!problem.has_shared() && x.run != problem.variables[i_].run);
-    }
+    effort_.fixed.resize(problem.size());
     effort_.fixed[i_] = true;
   }
 
@@ -156,6 +157,27 @@ class Walk {
   VectorXd slope_;  // Of the path, by distance.
 };
 
+// Experiments that share nothing do not feel each other, so only the variable's own is solved.
+void walk_alone(Solver& solver, const FitProblem& whole, const Optimum& optimum,
+                const Uncertainty& uncertainty, std::size_t budget, End& end) {
+  const std::size_t run = *whole.variables[end.variable].run;
+  const std::vector<Index>& own = whole.runs[run].variables;
+  const FitProblem part(whole, run);
+  LocalFit local(solver, part);
+  const Optimum there =
+      local.descend(optimum.z(own), {.iterations = 0, .likelihood = &optimum.likelihood});
+  if (!there.solved()) return;
+  const Index i = std::exchange(end.variable, std::ranges::find(own, end.variable) - own.begin());
+  Walk(local, part, there, uncertainty.threshold(i), budget, end)
+      .run(uncertainty.move_to_end(i)(own));
+  end.variable = i;
+  end.own_solves = local.solves();
+  if (end.better.empty()) return;
+  VectorXd better = optimum.z;
+  better(own) = VectorXd::Map(end.better.data(), part.size());
+  end.better.assign(better.begin(), better.end());
+}
+
 // Whether a solver with this relative error can show a rise of `threshold` in the sum of squares.
 bool resolves(double error, double threshold, const Optimum& optimum) {
   return threshold >
@@ -217,6 +239,8 @@ std::optional<VectorXd> profile_all(const Solver& solver, const FitProblem& prob
     const auto walk = [&](std::size_t first, std::size_t count) {
       parallel_for(count, team.size(), [&](std::size_t k, std::size_t thread) {
         End& end = some[first + k];
+        if (!problem.has_shared())
+          return walk_alone(team.solver(thread), problem, optimum, uncertainty, budget, end);
         Walk(team[thread], problem, optimum, uncertainty.threshold(end.variable), budget, end)
             .run(uncertainty.move_to_end(end.variable));
       });
@@ -226,6 +250,7 @@ std::optional<VectorXd> profile_all(const Solver& solver, const FitProblem& prob
     });
   }
   summary.solves += team.solves();
+  for (const End& end : ends) summary.solves += end.own_solves;
 
   for (const End& end : ends) {
     if (!end.better.empty()) return VectorXd::Map(end.better.data(), problem.size());

@@ -87,7 +87,9 @@ class StepControl {
  public:
   /// `order`: the power of the step that the error estimate grows with.
   StepControl(const ClassicalOptions& options, int order)
-      : exponent_(-1.0F / static_cast<float>(order)), safety_(order > 5 ? 0.78 : 0.87), fixed_(options.fixed_step.value_or(0)) {}
+      : exponent_(-1.0F / static_cast<float>(order)),
+        safety_(order > 5 ? 0.78 : 0.87),
+        fixed_(options.fixed_step.value_or(0)) {}
 
   /// A first size, from how soon the rates change the states by their own size. A formula in t may
   /// do anything later on, so it starts small.
@@ -111,7 +113,6 @@ class StepControl {
 
   /// After an attempt of length `h`, which had this error norm.
   [[nodiscard]] double next_size(double size, double h, double error) const {
-    
     constexpr double least_error = 4e-6;  // Which lets a step grow about tenfold,
     constexpr double most_error = 5e4;    // and this shrink it as much. NaN counts as this.
     const double factor = safety_ * rough_power(larger(smaller(error, most_error), least_error));
