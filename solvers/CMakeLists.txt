@@ -16,7 +16,7 @@ set_source_files_properties(src/rosenbrock_method.cpp PROPERTIES
   COMPILE_OPTIONS -std=c++17 COMPILE_DEFINITIONS BOOST_UBLAS_NDEBUG)
 
 odegraft_tests(solvers
-  SOURCES tests/conformance_test.cpp tests/pitfalls_test.cpp tests/stiff_test.cpp
+  SOURCES tests/conformance_test.cpp tests/kernel_test.cpp tests/pitfalls_test.cpp tests/stiff_test.cpp
   LINK odegraft::solvers odegraft::validation
-       hwy::hwy nlohmann_json::nlohmann_json SUNDIALS::cvodes)
+       hwy::hwy nlohmann_json::nlohmann_json SUNDIALS::cvodes Boost::headers)
 

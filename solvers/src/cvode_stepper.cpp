@@ -164,9 +164,8 @@ class CvodeStepper final : public Stepper, CvodeCallbacks {
   static int error_weights(N_Vector y, N_Vector weights, void* user_data) {
     const CvodeStepper& stepper = self(*static_cast<CvodeCallbacks*>(user_data));
     const auto& [rtol, atol] = stepper.tolerance_;
-    for (std::size_t i = 0; i < stepper.n_; ++i) {
-      data(weights)[i] = 1 / (atol[i] + rtol * std::abs(data(y)[i]));
-    }
+    std::transform(data(y), data(y) + stepper.n_, atol.data(), data(weights),
+                   [rtol = rtol](double x, double own) { return 1 / (own + rtol * std::abs(x)); });
     return 0;
   }
 

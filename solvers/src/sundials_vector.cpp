@@ -69,8 +69,14 @@ struct Part {
 
 Part& part(N_Vector x) { return *static_cast<Part*>(x->content); }
 
+// Gives an empty serial vector its numbers, which start on a cache line.
 N_Vector as_part(N_Vector x, const Processes& processes, double whole_length) {
-  void* grown = x != nullptr ? std::realloc(x->content, sizeof(Part)) : nullptr;
+  constexpr std::size_t line = 64;
+  if (x == nullptr) return nullptr;
+  const std::size_t lines = NV_LENGTH_S(x) * sizeof(double) / line + 1;
+  NV_DATA_S(x) = static_cast<double*>(std::aligned_alloc(line, lines * line));
+  NV_OWN_DATA_S(x) = SUNTRUE;
+  void* grown = data(x) != nullptr ? std::realloc(x->content, sizeof(Part)) : nullptr;
   if (grown == nullptr) {
     N_VDestroy(x);
     return nullptr;
@@ -114,8 +120,14 @@ int linear_sum_each(int count, double a, N_Vector* x, double b, N_Vector* y, N_V
   return 0;
 }
 
+int scale_add_each_column(int columns, int count, double* a, N_Vector* x, N_Vector** y,
+                          N_Vector** z) {
+  for (int k = 0; k < count; ++k) linear_sum_each(columns, a[k], x, 1, y[k], z[k]);
+  return 0;
+}
+
 Owned<N_Vector> make(std::size_t size, SUNContext context, const Processes& processes) {
-  Owned<N_Vector> vector = own(as_part(N_VNew_Serial(static_cast<sunindextype>(size), context),
+  Owned<N_Vector> vector = own(as_part(N_VNewEmpty_Serial(static_cast<sunindextype>(size), context),
                                        processes, processes.sum(static_cast<double>(size))));
   auto& ops = *vector->ops;
   ops.nvlinearsum = linear_sum;
@@ -125,7 +137,7 @@ Owned<N_Vector> make(std::size_t size, SUNContext context, const Processes& proc
     return std::sqrt(weighted_squares(x, w) / part(x).whole_length);
   };
   ops.nvclone = [](N_Vector x) {
-    return as_part(N_VClone_Serial(x), *part(x).processes, part(x).whole_length);
+    return as_part(N_VCloneEmpty_Serial(x), *part(x).processes, part(x).whole_length);
   };
   if (processes.size() > 1) reduce_over_processes(ops);
   ops.nvprod = [](N_Vector x, N_Vector y, N_Vector z) {
@@ -138,6 +150,7 @@ Owned<N_Vector> make(std::size_t size, SUNContext context, const Processes& proc
   ops.nvscaleaddmulti = scale_add_each;
   ops.nvscalevectorarray = scale_each;
   ops.nvlinearsumvectorarray = linear_sum_each;
+  ops.nvscaleaddmultivectorarray = scale_add_each_column;
   ops.nvconst = [](double c, N_Vector z) { assign(z, [=](auto) { return c; }); };
   ops.nvabs = [](N_Vector x, N_Vector z) {
     assign(z, [=](auto i) { return std::abs(data(x)[i]); });

@@ -164,5 +164,16 @@ TEST(LinearSolvers, FollowFromSizeAndSparsityAndGiveTheExactDecay) {
   }
 }
 
+TEST(Automatic, TakesFarFewerEvaluationsThanOrderFiveOnALongSmoothSolve) {
+  const System system = scalar_model("cos(t)*x", 1).system;
+  const auto evaluations = [&](Method method) {
+    const Trajectory result = make_classical_solver(system, {.method = method, .rtol = 1e-11})
+                                  ->solve(system.default_case(), std::array{50.0});
+    EXPECT_NEAR(result.states[0], std::exp(std::sin(50.0)), 1e-9);
+    return result.work.rate_evaluations;
+  };
+  EXPECT_LT(2 * evaluations(Method::automatic), evaluations(Method::dopri5));
+}
+
 }  // namespace
 }  // namespace odegraft
