@@ -25,7 +25,9 @@ class Job(ctypes.Structure):
 @cache
 def library(equation: str) -> ctypes.CDLL:
     path = Path(f"{equation}.so").absolute()
-    options = "-std=c++20 -O3 -march=native -fopenmp -shared -fPIC -lsundials_cvodes -lsundials_core"
+    options = (
+        "-std=c++20 -O3 -march=native -fopenmp -shared -fPIC -lsundials_cvodes -lsundials_core"
+    )
     places = [f"-I{SUNDIALS}/include", f"-L{SUNDIALS}/lib", f"-Wl,-rpath,{SUNDIALS}/lib"]
     source = Path(__file__).with_name("cvode.cpp")
     words = ["c++", str(source), f"-DEQUATION={equation}", *options.split(), *places]

@@ -87,6 +87,9 @@ def solves(job: str, x: Equation, count: int = 1, guarded: bool = False) -> Time
         seconds["Python"] = best_seconds(lambda: solver.advance(starts.copy(), 0, x.end))
     elif job == "solve":
         seconds["Python"] = best_seconds(partial(solver.solve, times, y_0=starts[:, 0].copy()))
+    else:
+        names = [f"p_{i}" for i in range(len(x.parameters))]
+        seconds["Python"] = best_seconds(partial(solver.sensitivities, times, names))
     if job == "solve" and count == 1:
         grid = f"0:{times[1]}:{x.end}"
         seconds["Command"] = command("solve", "model.toml", "--times", grid, "--rtol", rtol)
@@ -186,9 +189,21 @@ def pinn(end: float) -> Times:
 
 def tables(job: str, rows: int) -> Times:
     frame = polars.DataFrame(np.random.default_rng(0).random((rows, 4)), schema=list("tuvw"))
-    frame.write_csv("table.csv")
+    frame.sort("t").write_csv("table.csv")
+    inputs = "inputs = { u = {}, v = {}, w = {} }" if job == "read" else ""
+    Path("model.toml").write_text(f"""t0 = 0.5
+        {inputs}
+        [states]
+        a = {{ initial = 0, rate = "1/3" }}
+        b = {{ initial = 1, rate = "1/7" }}
+        c = {{ initial = 2, rate = "1/9" }}""")
+    words = ["0.5", "--input", "table.csv"] if job == "read" else [f"0.5:{np.pi / rows}:3.64"]
     theirs = partial(polars.read_csv, "table.csv") if job == "read" else frame.write_csv
-    return {**native(job, "table.csv"), "Polars": best_seconds(theirs)}
+    return {
+        **native(job, "table.csv"),
+        "Command": command("solve", "model.toml", "--times", *words),
+        "Polars": best_seconds(theirs),
+    }
 
 
 def start_up() -> Times:
@@ -218,6 +233,7 @@ def rows() -> Iterator[tuple[str, Callable[[], Times]]]:
         data, size = neuron_records(count), f"{101 * count} measurements"
         yield f"Local fit, {size}", partial(local_fit, *data)
         yield f"Local fit and profile, {size}", partial(fitting, profile_seconds, *data)
+        yield f"Default fit, {size}", partial(through_commands, "fit", *data)
         yield f"Sample 200, {size}", partial(fitting, sampling_seconds, *data, samples=200)
     for count in (1, 5):
         yield f"Learn a term, {101 * count} measurements", partial(learning, count)

@@ -10,10 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-import peers  # noqa: F401 (it gives JAX double precision, and a device for each core)
 from common import CORES, best_seconds
 from equations import NEURON
 from forced_pendulum import Array
+from peers import by_diffrax
 from race import fastest
 from scipy import stats
 from scipy.optimize import least_squares
@@ -22,18 +22,6 @@ import odegraft
 
 START = np.array([0.25, 0.25, 2.8])
 TOLERANCES: list[float] = [10 ** (-k / 2) for k in range(6, 20)]
-
-
-def path(rates: Callable[..., Any], p: Any, start: Any, times: Any, rtol: Any) -> Any:
-    return diffrax.diffeqsolve(
-        diffrax.ODETerm(lambda t, y, p: jnp.asarray(rates(y, p, jnp))),
-        diffrax.Tsit5(), 0, times[-1], None, start, p,
-        saveat=diffrax.SaveAt(ts=times),
-        stepsize_controller=diffrax.PIDController(rtol, rtol / 100),
-        adjoint=diffrax.ForwardMode(),
-        max_steps=None,
-        throw=False,
-    ).ys  # fmt: skip
 
 
 class Misfit:
@@ -50,7 +38,8 @@ class Misfit:
     def of(self, p: Any, records: Any, rtol: Any) -> Any:
         def one(record: Any) -> Any:
             start = jnp.array([record[0], NEURON.start[1]])
-            return path(self.rates, p, start, self.times, rtol)[:, 0] - record[1:]
+            path = by_diffrax(self.rates, diffrax.Tsit5(), self.times, p, start, rtol)
+            return path[:, 0] - record[1:]
 
         return one(records[0]) if len(records) == 1 else jax.vmap(one)(records).ravel()
 

@@ -5,6 +5,7 @@ from functools import partial
 from itertools import islice, product
 from typing import Any
 
+import diffrax
 import equinox
 import jax
 import jax.numpy as jnp
@@ -12,9 +13,9 @@ import lineax
 import numpy as np
 import optimistix
 from equations import NEURON
-from fit_peers import path
 from forced_pendulum import Array, mean_error
 from jax.flatten_util import ravel_pytree
+from peers import by_diffrax
 from race import fastest, seconds_to
 
 CHOLESKY = lineax.Normal(lineax.Cholesky())
@@ -47,7 +48,9 @@ def pinn_seconds(end: float, ours: Array) -> float:
     def solve(windows: int, tolerance: float) -> Array:
         return np.asarray(march(windows, tolerance))
 
-    exact = path(NEURON.rates, NEURON.parameters, first, np.array([end]), 1e-14)
+    exact = by_diffrax(
+        NEURON.rates, diffrax.Tsit5(), np.array([end]), NEURON.parameters, first, 1e-14
+    )
     settings = product((2, 3, 4, 6, 8), (1e-2, 1e-3, 1e-4))
     ways = (partial(solve, int(density * end), tolerance) for density, tolerance in settings)
     return fastest(ways, lambda state: float(abs(state - exact).max()), ours)
@@ -62,7 +65,7 @@ def solutions(ranges: dict[str, list[float]], times: Array) -> Any:
     def solve(x: Any) -> Any:
         drawn = dict(zip(ranges, low + (x + 1) / 2 * (high - low), strict=True))
         case = jnp.array(list((fixed | drawn).values()))
-        return path(NEURON.rates, case[2:], case[:2], times, 1e-6)
+        return by_diffrax(NEURON.rates, diffrax.Tsit5(), times, case[2:], case[:2], 1e-6)
 
     return jax.jit(jax.vmap(solve))
 

@@ -70,17 +70,22 @@ def by_casadi(
     return work
 
 
-def diffrax_way(x: Equation, starts: Array, times: Array, slopes: bool, method: Any) -> Way:
-    def path(p: Any, start: Any, rtol: Any) -> Any:
-        return diffrax.diffeqsolve(
-            diffrax.ODETerm(lambda t, y, p: jax.numpy.asarray(x.rates(y, p, jax.numpy))),
-            method, 0, times[-1], None, start, p,
-            saveat=diffrax.SaveAt(ts=times),
-            stepsize_controller=diffrax.PIDController(rtol, rtol / 100),
-            adjoint=diffrax.ForwardMode(),
-            max_steps=None,
-        ).ys  # fmt: skip
+def by_diffrax(
+    rates: Callable[..., Any], method: Any, times: Any, p: Any, start: Any, rtol: Any
+) -> Any:
+    return diffrax.diffeqsolve(
+        diffrax.ODETerm(lambda t, y, p: jax.numpy.asarray(rates(y, p, jax.numpy))),
+        method, 0, times[-1], None, start, p,
+        saveat=diffrax.SaveAt(ts=times),
+        stepsize_controller=diffrax.PIDController(rtol, rtol / 100),
+        adjoint=diffrax.ForwardMode(),
+        max_steps=None,
+        throw=False,
+    ).ys  # fmt: skip
 
+
+def diffrax_way(x: Equation, starts: Array, times: Array, slopes: bool, method: Any) -> Way:
+    path = partial(by_diffrax, x.rates, method, times)
     one = partial(jax.jacfwd(path) if slopes else path, jax.numpy.array(x.parameters, dtype=float))
     if len(starts) == 1:
         compiled, start = jax.jit(one), jax.numpy.asarray(starts[0])
