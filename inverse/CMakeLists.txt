@@ -1,6 +1,7 @@
 odegraft_module(inverse
   SOURCES
     src/calibration_errors.cpp src/correlation.cpp src/density.cpp src/diagnostics.cpp
+    src/directions.cpp src/twins.cpp
     src/experiment_cost.cpp src/fit.cpp src/fit_problem.cpp src/fit_summary.cpp src/learning.cpp
     src/least_squares.cpp src/local_fit.cpp src/misfit.cpp src/predict.cpp src/profile.cpp
     src/sampler.cpp src/search.cpp src/tabulate.cpp src/term_fit.cpp src/uncertainty.cpp

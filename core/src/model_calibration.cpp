@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <sstream>
 
 #include "model_tables.hpp"
@@ -12,7 +13,11 @@
 namespace odegraft {
 namespace {
 
-constexpr std::size_t calibration_format = 1;
+constexpr std::size_t calibration_format = 2;
+
+constexpr std::array kinds_of_move{std::pair("errors", &Calibration::errors),
+                                   std::pair("bound_errors", &Calibration::bound_errors),
+                                   std::pair("undetermined", &Calibration::undetermined)};
 
 // The shortest text that TOML reads back as the same double.
 std::string toml_number(double value) {
@@ -46,42 +51,117 @@ std::string weights_text(const LearnedTerm& term, const Entry& network,
   return text + "\n]\n\n";
 }
 
-std::string moves_text(std::string_view key, std::span<const Calibration::Move> moves) {
-  std::string text = fmt::format("{} = [\n", key);
-  for (const Calibration::Move& move : moves) {
-    for (const double& x : move) text += (&x == move.data() ? "  [" : ", ") + toml_number(x);
-    text += "],\n";
-  }
-  return moves.empty() ? "" : text + "]\n";
+std::string row_text(std::span<const double> row) {
+  std::string text;
+  for (const double x : row) text += (text.empty() ? "" : ", ") + toml_number(x);
+  return "[" + text + "]";
 }
 
-std::vector<Calibration::Move> read_moves(const std::optional<Entry>& entry, std::size_t length) {
-  std::vector<Calibration::Move> moves;
-  for (const Entry& row : entry ? entry->elements() : std::vector<Entry>()) {
-    Calibration::Move& move = moves.emplace_back();
-    for (const Entry& x : row.elements()) move.push_back(x.number());
-    if (move.size() != length) {
-      row.reject(fmt::format("Each row of '{}' needs a number for each fitted quantity. Fit again.",
-                             entry->name));
-    }
-  }
-  return moves;
+std::vector<double> read_row(const Entry& row, std::size_t length) {
+  std::vector<double> numbers;
+  for (const Entry& x : row.elements()) numbers.push_back(x.number());
+  if (numbers.size() != length)
+    row.reject("This row needs a number for each fitted quantity. Fit again.");
+  return numbers;
 }
 
-std::string calibration_text(const Calibration& calibration) {
-  std::string text = fmt::format("[calibration]\nformat = {}\nfreedom = {}\nfitted = [\n",
-                                 calibration_format, calibration.freedom);
-  for (const auto& [name, experiment, value] : calibration.quantities) {
+// A key for each kind of move that there is, after a separator.
+std::string moves_text(const Calibration& calibration, std::string_view separator) {
+  std::string text;
+  for (const auto& [key, moves] : kinds_of_move) {
+    if ((calibration.*moves).empty()) continue;
+    text += fmt::format("{}{} = [\n", separator, key);
+    for (const Calibration::Move& move : calibration.*moves) text += "  " + row_text(move) + ",\n";
+    text += "]";
+  }
+  return text;
+}
+
+void read_moves(const Entry& table, Calibration& calibration) {
+  for (const auto& [key, moves] : kinds_of_move) {
+    const auto entry = table.find(key);
+    for (const Entry& row : entry ? entry->elements() : std::vector<Entry>())
+      (calibration.*moves).push_back(read_row(row, calibration.quantities.size()));
+  }
+}
+
+std::string quantities_text(std::span<const Calibration::Quantity> quantities) {
+  std::string text = "[\n";
+  for (const auto& [name, experiment, value] : quantities) {
     text += fmt::format("  {{ name = {}{}, value = {} }},\n", toml_string(name),
                         experiment.empty() ? "" : ", experiment = " + toml_string(experiment),
                         toml_number(value));
   }
-  text += "]\n" + moves_text("errors", calibration.errors) +
-          moves_text("undetermined", calibration.undetermined);
-  for (const auto& [observable, sigma, correlation] : calibration.residuals) {
-    text += fmt::format("residuals.\"{}\" = {{ sigma = {}, correlation = {} }}\n", observable,
-                        toml_number(sigma), toml_number(correlation));
+  return text + "]";
+}
+
+std::vector<Calibration::Quantity> read_quantities(const Entry& list, const System& system) {
+  std::vector<std::string> names = names_of(system.signature().parameters);
+  for (const auto& state : system.signature().states) names.push_back(state.name);
+  std::vector<Calibration::Quantity> quantities;
+  for (const Entry& entry : list.elements()) {
+    entry.allow_only({"name", "experiment", "value"});
+    const auto experiment = entry.find("experiment");
+    quantities.push_back({names[entry.require("name", "name = \"k\"").choice(names)],
+                          experiment ? experiment->text() : "",
+                          entry.require("value", "value = 1").number()});
   }
+  return quantities;
+}
+
+std::string twins_text(std::span<const Calibration> twins) {
+  std::string text;
+  for (const Calibration& twin : twins) {
+    std::vector<double> values;
+    values.reserve(twin.quantities.size());
+    for (const Calibration::Quantity& x : twin.quantities) values.push_back(x.value);
+    text += fmt::format("{{ values = {}{} }},\n", row_text(values), moves_text(twin, ", "));
+  }
+  return twins.empty() ? "" : "twins = [\n" + text + "]\n";
+}
+
+Calibration read_twin(const Entry& entry, const std::vector<Calibration::Quantity>& quantities) {
+  entry.allow_only({"values", "errors", "bound_errors", "undetermined"});
+  const std::vector<double> values =
+      read_row(entry.require("values", "values = [1]"), quantities.size());
+  Calibration twin{quantities};
+  for (std::size_t i = 0; i < values.size(); ++i) twin.quantities[i].value = values[i];
+  read_moves(entry, twin);
+  return twin;
+}
+
+std::string residuals_text(const Calibration::Residuals& x) {
+  std::string text = fmt::format("residuals.\"{}\" = {{ sigma = {}, correlation = {}", x.observable,
+                                 toml_number(x.sigma), toml_number(x.correlation));
+  if (x.variance) {
+    text += fmt::format(", variance = {{ constant = {}, factor = {}, power = {} }}",
+                        toml_number(x.variance->constant), toml_number(x.variance->factor),
+                        toml_number(x.variance->power));
+  }
+  return text + " }\n";
+}
+
+Calibration::Residuals read_residuals(const Entry& entry) {
+  entry.allow_only({"sigma", "correlation", "variance"});
+  Calibration::Residuals residuals{entry.name, entry.require("sigma", "sigma = 0.1").number(),
+                                   entry.require("correlation", "correlation = 0").number()};
+  if (const auto law = entry.find("variance")) {
+    law->allow_only({"constant", "factor", "power"});
+    residuals.variance =
+        Calibration::VarianceLaw{law->require("constant", "constant = 0.01").number(),
+                                 law->require("factor", "factor = 0.01").number(),
+                                 law->require("power", "power = 2").number()};
+  }
+  return residuals;
+}
+
+std::string calibration_text(const Calibration& calibration) {
+  std::string text = fmt::format(
+      "[calibration]\nformat = {}\nfreedom = {}\nfitted = {}{}\n", calibration_format,
+      calibration.freedom, quantities_text(calibration.quantities), moves_text(calibration, "\n"));
+  text += twins_text(calibration.twins);
+  if (!calibration.given.empty()) text += "given = " + quantities_text(calibration.given) + "\n";
+  for (const Calibration::Residuals& x : calibration.residuals) text += residuals_text(x);
   for (const auto& [term, argument, range] : calibration.covered)
     text += fmt::format("covered.\"{}\".\"{}\" = {}\n", term, argument, toml_range(range));
   return text;
@@ -99,6 +179,19 @@ std::vector<Calibration::Coverage> read_coverage(const Entry& table) {
   return covered;
 }
 
+// Adds these of an earlier fit's quantities, with errors that are independent of the present ones.
+void append(Calibration& now, const Calibration& earlier, std::span<const std::size_t> kept) {
+  const std::size_t count = now.quantities.size();
+  for (const std::size_t i : kept) now.quantities.push_back(earlier.quantities[i]);
+  for (const auto& [key, moves] : kinds_of_move) {
+    for (Calibration::Move& x : now.*moves) x.resize(now.quantities.size());
+    for (const Calibration::Move& x : earlier.*moves) {
+      Calibration::Move& move = (now.*moves).emplace_back(count);
+      for (const std::size_t i : kept) move.push_back(x[i]);
+    }
+  }
+}
+
 // A term that was not fitted this time keeps what the last fit knew of it.
 Calibration with_kept_terms(Calibration now, const Model& model) {
   if (!model.calibration) return now;
@@ -113,15 +206,8 @@ Calibration with_kept_terms(Calibration now, const Model& model) {
                          [&](const auto& x) { return x.term == term.name; });
   }
   if (kept.empty()) return now;
-  const std::size_t count = now.quantities.size();
-  for (const std::size_t i : kept) now.quantities.push_back(earlier.quantities[i]);
-  for (const auto moves : {&Calibration::errors, &Calibration::undetermined}) {
-    for (Calibration::Move& x : now.*moves) x.resize(now.quantities.size());
-    for (const Calibration::Move& x : earlier.*moves) {
-      Calibration::Move& move = (now.*moves).emplace_back(count);
-      for (const std::size_t i : kept) move.push_back(x[i]);
-    }
-  }
+  append(now, earlier, kept);
+  for (Calibration& twin : now.twins) append(twin, earlier, kept);
   return now;
 }
 
@@ -189,30 +275,22 @@ Calibration read_calibration(const Entry& table, const System& system) {
   if (format.count() > calibration_format) {
     format.reject("A later release of odegraft wrote this table. Upgrade, or delete the table.");
   }
-  table.allow_only(
-      {"format", "freedom", "fitted", "errors", "undetermined", "residuals", "covered"});
-  Calibration calibration;
-  std::vector<std::string> names = names_of(system.signature().parameters);
-  for (const auto& state : system.signature().states) names.push_back(state.name);
-  for (const Entry& entry : table.require("fitted", "fitted = []").elements()) {
-    entry.allow_only({"name", "experiment", "value"});
-    const auto experiment = entry.find("experiment");
-    calibration.quantities.push_back({names[entry.require("name", "name = \"k\"").choice(names)],
-                                      experiment ? experiment->text() : "",
-                                      entry.require("value", "value = 1").number()});
-  }
+  table.allow_only({"format", "freedom", "fitted", "errors", "bound_errors", "undetermined",
+                    "twins", "given", "residuals", "covered"});
+  Calibration calibration{read_quantities(table.require("fitted", "fitted = []"), system)};
   if (const auto freedom = table.find("freedom")) calibration.freedom = freedom->number();
-  calibration.errors = read_moves(table.find("errors"), calibration.quantities.size());
-  calibration.undetermined = read_moves(table.find("undetermined"), calibration.quantities.size());
+  read_moves(table, calibration);
+  if (const auto twins = table.find("twins")) {
+    for (const Entry& entry : twins->elements())
+      calibration.twins.push_back(read_twin(entry, calibration.quantities));
+  }
+  if (const auto given = table.find("given")) calibration.given = read_quantities(*given, system);
   if (const auto residuals = table.find("residuals")) {
-    names = system.observables();
+    std::vector<std::string> names = system.observables();
     for (const LearnedTerm& term : system.signature().terms) names.push_back(term.name);
     residuals->allow_only(names);
-    for (const Entry& entry : residuals->entries()) {
-      entry.allow_only({"sigma", "correlation"});
-      calibration.residuals.push_back({entry.name, entry.require("sigma", "sigma = 0.1").number(),
-                                       entry.require("correlation", "correlation = 0").number()});
-    }
+    for (const Entry& entry : residuals->entries())
+      calibration.residuals.push_back(read_residuals(entry));
   }
   if (const auto covered = table.find("covered")) calibration.covered = read_coverage(*covered);
   return calibration;

@@ -22,6 +22,7 @@ CalibrationErrors::CalibrationErrors(const Calibration& calibration, const Exper
   }
   const Index count = std::ssize(listings);
   errors.setZero(count, std::ssize(calibration.errors) + count);
+  bound_errors.setZero(count, std::ssize(calibration.bound_errors));
   undetermined.setZero(count, std::ssize(calibration.undetermined));
   Index row = 0;
   for (const auto& [key, places] : listings) {
@@ -35,6 +36,8 @@ CalibrationErrors::CalibrationErrors(const Calibration& calibration, const Exper
     if (own != places.end()) {
       for (Index j = 0; j < std::ssize(calibration.errors); ++j)
         errors(row, count + j) = calibration.errors[j].at(*own);
+      for (Index j = 0; j < bound_errors.cols(); ++j)
+        bound_errors(row, j) = calibration.bound_errors[j].at(*own);
       for (Index j = 0; j < undetermined.cols(); ++j)
         undetermined(row, j) = calibration.undetermined[j].at(*own);
     } else {
@@ -51,7 +54,9 @@ CalibrationErrors::CalibrationErrors(const Calibration& calibration, const Exper
 ArrayXd CalibrationErrors::deviations(const MatrixXd& gradients) const {
   // A move does not show in a value if its terms there cancel to this share of their size.
   constexpr double cancellation = 1e-4;
-  ArrayXd result = (gradients * errors).rowwise().norm();
+  ArrayXd result = ((gradients * errors).rowwise().squaredNorm() +
+                    (gradients * bound_errors).rowwise().squaredNorm())
+                       .cwiseSqrt();
   for (const auto& move : undetermined.colwise()) {
     const double size = (gradients.cwiseAbs() * move.cwiseAbs())
                             .unaryExpr([](double x) { return std::isnan(x) ? 0 : x; })

@@ -25,8 +25,8 @@ struct CalibrationErrors {
 
   Sensitivities wanted;
   std::vector<FreeParameter> quantities;  ///< The columns of `wanted`.
-  /// Calibration's two kinds of move as columns, with a row for each column of `wanted`.
-  MatrixXd errors, undetermined;
+  /// Calibration's kinds of move as columns, with a row for each column of `wanted`.
+  MatrixXd errors, bound_errors, undetermined;
 };
 
 }  // namespace odegraft

@@ -1,12 +1,14 @@
 #include <odegraft/core/error.hpp>
-#include <odegraft/core/text.hpp>
 #include <odegraft/inverse/fit.hpp>
 
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "learning.hpp"
 #include "profile.hpp"
 #include "sampler.hpp"
+#include "twins.hpp"
 
 namespace odegraft {
 namespace {
@@ -51,15 +53,18 @@ class Fitter {
       if (summary.converged && options_.intervals == Intervals::profile) {
         const auto better =
             profile_all(solver_, problem_, best, uncertainty, options_, progress_, summary);
+        summary.converged = !better;
         if (better && restarts < most_restarts) {
-          solves_ += summary.solves;
+          solves_ += std::exchange(summary.solves, 0);
           found_.others.insert(found_.others.begin(), {best.z, best.deviance, best.stranded});
           best = polish(*better);
+          if (!best.solved())
+            warnings_.push_back("A profile found a better point, which cannot be solved. " +
+                                best.status.message);
           continue;
         }
-        summary.converged = !better;
       }
-      if (summary.converged) find_alternatives(best, uncertainty, summary);
+      if (summary.converged) add_twins(polisher_, problem_, found_, best, uncertainty, summary);
       if (summary.converged && options_.samples > 0) {
         sample_posterior(fastest(solver_, options_), problem_, best, uncertainty, options_,
                          progress_, summary);
@@ -126,56 +131,6 @@ class Fitter {
         best.z.cwiseMax(inside.lower).cwiseMin(inside.upper) != best.z)
       return std::nullopt;
     return best;
-  }
-
-  // Optima that fit within the intervals' threshold, and yet lie outside an interval.
-  void find_alternatives(const Optimum& best, const Uncertainty& uncertainty, FitSummary& summary) {
-    constexpr std::size_t most_tries = 6;
-    constexpr std::size_t most_shown = 3;
-    constexpr double plausible = 10;  // A rise in the deviance.
-    double threshold = 1e-11 * best.signal;
-    ArrayXd reach = ArrayXd::Constant(problem_.size(), infinity);
-    for (Index i = 0; i < problem_.size(); ++i) {
-      if (!uncertainty.is_determined(i)) continue;
-      reach[i] = uncertainty.move_to_end(i)[i] + 1e-3 * std::max(1e-3, std::abs(best.z[i]));
-      threshold = std::max(threshold, uncertainty.threshold(i));
-    }
-    const auto is_outside = [&](const VectorXd& z) {
-      for (Index i = 0; i < z.size(); ++i) {
-        const Estimate& x = summary.parameters[i];
-        const double value = problem_.value(i, z[i]);
-        const bool beyond = !uncertainty.has_intervals() || value < x.lower.value_or(-infinity) ||
-                            value > x.upper.value_or(infinity);
-        if (beyond && std::abs(z[i] - best.z[i]) > reach[i]) return true;
-      }
-      return false;
-    };
-    std::vector<VectorXd> tried;
-    for (const Candidate& x : found_.others) {
-      const auto is_near = [&](const VectorXd& z) {
-        return ((z - x.z).array().abs() <= reach).all();
-      };
-      if (x.deviance > found_.best.deviance + plausible || tried.size() == most_tries) continue;
-      if (!is_outside(x.z) || std::ranges::any_of(tried, is_near)) continue;
-      const Optimum other =
-          polisher_.descend(tried.emplace_back(x.z),
-                            {.iterations = 30, .tolerance = 1e-6, .likelihood = &best.likelihood});
-      if (!(other.squares < best.squares + threshold) || !is_outside(other.z)) continue;
-      FitSummary::Alternative& alternative = summary.alternatives.emplace_back(
-          FitSummary::Alternative{problem_.rss(other.at.residuals, other.likelihood)});
-      std::vector<std::string> changes;
-      for (Index i = 0; i < problem_.size(); ++i) {
-        alternative.values.push_back(problem_.value(i, other.z[i]));
-        if (std::abs(other.z[i] - best.z[i]) > reach[i])
-          changes.push_back(
-              fmt::format("{} = {:.6g}", summary.parameters[i].label(), alternative.values.back()));
-      }
-      if (summary.alternatives.size() > most_shown) continue;
-      summary.warnings.push_back(
-          fmt::format("Another optimum fits about as well, with an RSS of {:.6g} at {}. The "
-                      "intervals leave it out; a bound can exclude it.",
-                      alternative.rss, listing(changes)));
-    }
   }
 
   void conclude(FitSummary& summary) {

@@ -4,8 +4,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
-#include <numeric>
 
 namespace odegraft {
 namespace {
@@ -55,16 +53,11 @@ std::string posterior_table(const FitSummary& summary, std::size_t width) {
 }  // namespace
 
 void FitSummary::apply_to(Case& problem, const System& system) const {
-  std::map<std::string, std::vector<double>> values;
-  for (const auto& x : calibration.quantities) values[x.name].push_back(x.value);
   for (const LearnedTerm& term : system.signature().terms) {
     if (std::ranges::count(terms, term.name, &Term::name) > 0)
       std::ranges::copy(term.first_weights(), &problem.parameters.at(term.first_weight));
   }
-  for (auto& [name, all] : values) {
-    std::ranges::sort(all);
-    system.set(problem, name, std::midpoint(all[(all.size() - 1) / 2], all[all.size() / 2]));
-  }
+  for (const auto& [name, value] : calibration.values_for("")) system.set(problem, name, value);
 }
 
 std::string FitSummary::report() const {
@@ -76,6 +69,10 @@ std::string FitSummary::report() const {
   for (const Estimate& x : parameters) {
     text += fmt::format("{:<{}} {:>16.9g} {:>12} {:>12} {:>12}\n", x.label(), width, x.value,
                         cell(x.standard_error), cell(x.lower), cell(x.upper));
+    for (const Estimate::Branch& other : x.branches) {
+      text += fmt::format("{:<{}} {:>16.6g} {:>12} {:>12} {:>12}\n", "  or", width, other.value, "",
+                          cell(other.lower), cell(other.upper));
+    }
   }
   if (parameters.empty()) text.clear();
   for (const Term& term : terms) text += term_line(term, calibration);

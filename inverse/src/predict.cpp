@@ -8,29 +8,33 @@
 namespace odegraft {
 namespace {
 
-double sigma_of(const Calibration& calibration, const std::string& observable) {
+Calibration::Residuals residuals_of(const Calibration& calibration, const std::string& observable) {
   const auto found =
       std::ranges::find(calibration.residuals, observable, &Calibration::Residuals::observable);
-  return found != calibration.residuals.end() ? found->sigma : not_a_number;
+  return found != calibration.residuals.end() ? *found
+                                              : Calibration::Residuals{observable, not_a_number};
 }
 
-}  // namespace
+// The standard deviation of a new measurement about this value, widened for the doubt about it.
+double noise_at(double value, const Calibration::Residuals& fitted, const Noise& stated,
+                double widening) {
+  if (fitted.variance) return widening * std::sqrt(fitted.variance->at(value));
+  return std::isnan(fitted.sigma) ? stated.sigma.value_or(not_a_number) : widening * fitted.sigma;
+}
 
-Prediction predict(Solver& solver, const Experiment& experiment, const Calibration& calibration,
-                   std::span<const Noise> noise, Band band) {
-  const CalibrationErrors fit_errors(calibration, experiment, solver.system());
+// The band about one optimum: the calibration's own, or a twin.
+Prediction predict_at(const Calibration& optimum, Solver& solver, const Experiment& experiment,
+                      const Calibration& calibration, std::span<const Noise> noise, Band band) {
+  const CalibrationErrors fit_errors(optimum, experiment, solver.system());
   Prediction result{solver.solve(experiment.conditions, experiment.times, fit_errors.wanted)};
   const Trajectory& path = result.path;
   const std::vector<std::string> names = solver.system().observables();
+  const double wider = widening(calibration.freedom);
   result.lower.resize(path.rows * names.size());
   result.upper.resize(result.lower.size());
   for (std::size_t i = 0; i < names.size(); ++i) {
     const Noise kind = i < noise.size() ? noise[i] : Noise{};
-    const double fitted = sigma_of(calibration, names[i]);
-    const double sigma = band == Band::curve
-                             ? 0
-                             : (std::isnan(fitted) ? kind.sigma.value_or(fitted)
-                                                   : fitted * widening(calibration.freedom));
+    const Calibration::Residuals fitted = residuals_of(calibration, names[i]);
     MatrixXd gradients(path.rows, path.columns);
     for (Index row = 0; row < gradients.rows(); ++row) {
       gradients.row(row) = Eigen::RowVectorXd::Map(path.sensitivities(row, i), gradients.cols());
@@ -39,6 +43,7 @@ Prediction predict(Solver& solver, const Experiment& experiment, const Calibrati
     for (std::size_t row = 0; row < path.rows; ++row) {
       const double value = path.value(row, i);
       const double own = deviations[static_cast<Index>(row)];
+      const double sigma = band == Band::curve ? 0 : noise_at(value, fitted, kind, wider);
       const double reach =
           normal_95 * std::hypot(kind.log_scale && own != 0 ? own / value : own, sigma);
       result.lower[row * names.size() + i] =
@@ -46,6 +51,42 @@ Prediction predict(Solver& solver, const Experiment& experiment, const Calibrati
       result.upper[row * names.size() + i] =
           kind.log_scale ? value * std::exp(reach) : value + reach;
     }
+  }
+  return result;
+}
+
+// The twin's values take the place of the fitted ones, but not of any that the user has set.
+Experiment moved_to(const Calibration& twin, Experiment experiment, const Calibration& calibration,
+                    const System& system) {
+  const Case before = experiment.conditions;
+  const auto fitted = calibration.values_for(experiment.name);
+  for (const auto& [name, value] : twin.values_for(experiment.name)) {
+    const FreeParameter quantity = FreeParameter::named(system, name);
+    if (!quantity.is_set_by(experiment) && quantity.value_in(before, system) == fitted.at(name))
+      system.set(experiment.conditions, name, value);
+  }
+  return experiment;
+}
+
+// An end that is unknown in either band is unknown.
+void include(Prediction& band, const Prediction& other) {
+  for (std::size_t i = 0; i < band.lower.size(); ++i) {
+    if (std::isnan(other.lower[i]) || other.lower[i] < band.lower[i])
+      band.lower[i] = other.lower[i];
+    if (std::isnan(other.upper[i]) || other.upper[i] > band.upper[i])
+      band.upper[i] = other.upper[i];
+  }
+  band.path.work += other.path.work;
+}
+
+}  // namespace
+
+Prediction predict(Solver& solver, const Experiment& experiment, const Calibration& calibration,
+                   std::span<const Noise> noise, Band band) {
+  Prediction result = predict_at(calibration, solver, experiment, calibration, noise, band);
+  for (const Calibration& twin : calibration.twins) {
+    const Experiment moved = moved_to(twin, experiment, calibration, solver.system());
+    include(result, predict_at(twin, solver, moved, calibration, noise, band));
   }
   return result;
 }
@@ -59,12 +100,19 @@ HeldOutScore score(Solver& solver, std::span<const Experiment> records,
     const Prediction prediction = predict(solver, record, calibration, noise, Band::measurement);
     if (!prediction.path.status.ok()) return {prediction.path.status};
     for (const Measurement& x : measurements) {
+      const double residual = x.residual(prediction.path.value(x.row, x.observable));
+      if (!std::isfinite(residual)) {
+        const double t = record.times[x.row];
+        return {
+            {Outcome::not_finite, t,
+             fmt::format("The residual of '{}' is not finite at t = {}.", names[x.observable], t)}};
+      }
       const std::size_t at = x.row * names.size() + x.observable;
       const bool inside =
           x.residual(prediction.lower[at]) <= 0 && x.residual(prediction.upper[at]) >= 0;
       HeldOutScore::Observable& sum = sums[x.observable];
       ++sum.count;
-      sum.rmse += std::pow(x.residual(prediction.path.value(x.row, x.observable)) / x.weight, 2);
+      sum.rmse += std::pow(residual / x.weight, 2);
       sum.coverage += std::isnan(prediction.lower[at]) ? not_a_number : (inside ? 1 : 0);
     }
   }
@@ -73,7 +121,8 @@ HeldOutScore score(Solver& solver, std::span<const Experiment> records,
     const auto count = static_cast<double>(sums[i].count);
     if (count == 0) continue;
     result.observables.push_back({names[i], sums[i].count, std::sqrt(sums[i].rmse / count),
-                                  sigma_of(calibration, names[i]), sums[i].coverage / count});
+                                  residuals_of(calibration, names[i]).sigma,
+                                  sums[i].coverage / count});
   }
   return result;
 }

@@ -279,10 +279,15 @@ SearchResult search_each(const Solver& solver, const FitProblem& problem, const 
   }
   for (std::size_t run = 0; run < parts.size(); ++run) {
     const std::vector<Index>& own = problem.runs[run].variables;
+    // A prediction is of one experiment, so one point can hold a twin of each.
+    std::vector<VectorXd> seen{best(own)};
     for (const Candidate& twin : parts[run].others) {
-      if (!twin.z(own).isApprox(best(own), 1e-2) && total.others.size() < most_starts) {
-        total.others.emplace_back(Candidate{best, 0, twin.stranded}).z(own) = twin.z(own);
-      }
+      const VectorXd values = twin.z(own);
+      if (std::ranges::any_of(seen, [&](const auto& x) { return values.isApprox(x, 1e-2); }))
+        continue;
+      if (total.others.size() < seen.size()) total.others.push_back({best, 0});
+      total.others[seen.size() - 1].z(own) = values;
+      seen.push_back(values);
     }
   }
   return total;

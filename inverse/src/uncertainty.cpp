@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 #include <Eigen/Cholesky>
-#include <Eigen/Eigenvalues>
+#include <Eigen/QR>
 #include <boost/math/distributions/chi_squared.hpp>
 
 #include "calibration_errors.hpp"
@@ -42,6 +42,14 @@ std::vector<ResidualSeries> split_by_observable(const FitProblem& problem, const
   return all;
 }
 
+std::vector<Index> unheld(const Optimum& point) {
+  std::vector<Index> variables;
+  for (Index i = 0; i < point.z.size(); ++i) {
+    if (!point.held[i]) variables.push_back(i);
+  }
+  return variables;
+}
+
 std::vector<Calibration::Move> moves_of(const MatrixXd& columns) {
   std::vector<Calibration::Move> moves;
   for (const auto& column : columns.colwise()) {
@@ -53,11 +61,11 @@ std::vector<Calibration::Move> moves_of(const MatrixXd& columns) {
 }  // namespace
 
 Uncertainty::Uncertainty(const Optimum& point, const FitProblem& problem)
-    : point_(point), problem_(problem) {
+    : point_(point), problem_(problem), free_(point.at.jacobian, unheld(point)), released_(free_) {
   constexpr double enough_freedom = 10;
-  split_directions();
   const auto count = static_cast<double>(problem.measurement_count());
-  const double spent = problem.settled ? problem.used_freedom : static_cast<double>(root_.cols());
+  const double spent =
+      problem.settled ? problem.used_freedom : static_cast<double>(free_.root.cols());
   freedom_ =
       count + (problem.settled ? 0 : static_cast<double>(problem.single_priors.size())) - spent;
   if (!problem.reweighs) variance_ = freedom_ > 0 ? point.squares / freedom_ : 0;
@@ -73,36 +81,39 @@ Uncertainty::Uncertainty(const Optimum& point, const FitProblem& problem)
     quantile_ = normal_95 * widening(spare);
   }
   judge_noise();
+  release_bounds();
 }
 
-// Columns are scaled to unit length, so that the split does not depend on the parameters' units.
-void Uncertainty::split_directions() {
-  constexpr double least_eigenvalue = 1e-13;  // A condition number of 3e6: the solver's noise.
-  constexpr double least_share = 1e-6;
-  const MatrixXd& jacobian = point_.at.jacobian;
-  std::vector<Index> free;
-  for (Index i = 0; i < jacobian.cols(); ++i) {
-    if (!point_.held[i]) free.push_back(i);
+// A move d off a bound raises the squares by 2 |g| d, on top of the curvature's part. Within the
+// threshold T that is at least (2 g d)² / T, so the bound acts like one more residual.
+void Uncertainty::release_bounds() {
+  const auto& [residuals, jacobian] = point_.at;
+  std::vector<Index> moving = unheld(point_);
+  std::vector<Index> bounded;
+  for (Index i = 0; i < problem_.size(); ++i) {
+    if (point_.held[i] && (point_.z[i] <= problem_.lower[i] || point_.z[i] >= problem_.upper[i]))
+      bounded.push_back(i);
   }
-  determined_.assign(jacobian.cols(), false);
-  root_ = loose_ = MatrixXd(jacobian.cols(), 0);
-  if (free.empty()) return;
-  MatrixXd scaled = jacobian(Eigen::all, free);
-  const VectorXd scales =
-      scaled.colwise().stableNorm().unaryExpr([](double x) { return x > 1e-100 ? 1 / x : 1; });
-  scaled *= scales.asDiagonal();
-  const Eigen::SelfAdjointEigenSolver<MatrixXd> solver(scaled.transpose() * scaled);
-  const Index rank = (solver.eigenvalues().array() > least_eigenvalue).count();
-  const Index lost = scales.size() - rank;
-  root_.setZero(jacobian.cols(), rank);
-  root_(free, Eigen::all) = scales.asDiagonal() * solver.eigenvectors().rightCols(rank) *
-                            solver.eigenvalues().tail(rank).cwiseSqrt().cwiseInverse().asDiagonal();
-  loose_.setZero(jacobian.cols(), lost);
-  for (Index k = 0; k < scales.size(); ++k) {
-    determined_[free[k]] = solver.eigenvectors().row(k).head(lost).squaredNorm() < least_share;
-    if (!determined_[free[k]])
-      loose_.row(free[k]) = scales[k] * solver.eigenvectors().row(k).head(lost);
+  bound_errors_.resize(problem_.size(), 0);
+  if (bounded.empty()) return;
+  const double root_of_threshold = std::sqrt(threshold(bounded[0]));
+  const MatrixXd basis = jacobian * free_.root;
+  const VectorXd left = residuals - basis * (basis.transpose() * residuals);
+  MatrixXd rows = MatrixXd::Zero(jacobian.rows() + std::ssize(bounded), jacobian.cols());
+  rows.topRows(jacobian.rows()) = jacobian;
+  for (Index row = jacobian.rows(); const Index i : bounded) {
+    if (root_of_threshold > 0) rows(row++, i) = 2 * jacobian.col(i).dot(left) / root_of_threshold;
+    moving.push_back(i);
   }
+  released_ = Directions(rows, moving);
+
+  // The errors that do not move these variables are those of free_.
+  std::erase_if(bounded, [&](Index i) { return !released_.determined[i]; });
+  if (bounded.empty()) return;
+  const MatrixXd own = released_.root(bounded, Eigen::all).transpose();
+  const MatrixXd across =
+      own.householderQr().householderQ() * MatrixXd::Identity(own.rows(), own.cols());
+  bound_errors_ = root_of_threshold / normal_95 * released_.root * across;
 }
 
 // Bartlett's test, at 1%, of whether the observables' residuals are of one size.
@@ -122,7 +133,7 @@ bool Uncertainty::outputs_differ(const ArrayXd& squares, const ArrayXd& freedoms
 // The estimate's error is the noise projected on the fit, so each observable adds its own part.
 void Uncertainty::judge_noise() {
   constexpr double solvers_error = 1e-15;  // Squared, and as a share of the signal.
-  const MatrixXd basis = point_.at.jacobian * root_;
+  const MatrixXd basis = point_.at.jacobian * free_.root;
   const std::vector<ResidualSeries> all = split_by_observable(problem_, point_, basis);
   ArrayXd squares(all.size());
   ArrayXd freedoms(all.size());
@@ -131,39 +142,44 @@ void Uncertainty::judge_noise() {
     freedoms[j] = static_cast<double>(all[j].residuals.size()) - all[j].basis.squaredNorm();
   }
   const bool noisy = has_intervals() && point_.squares > solvers_error * point_.signal;
-  const bool differ = noisy && outputs_differ(squares, freedoms);
+  outputs_differ_ = noisy && outputs_differ(squares, freedoms);
 
   const MatrixXd priors = basis.bottomRows(basis.rows() - problem_.measurement_count());
   covariance_ = priors.transpose() * priors;
   rho_.assign(all.size(), 0);
-  uneven_.assign(all.size(), false);
+  laws_.resize(all.size());
   sigmas_.assign(all.size(), not_a_number);
   for (Index j = 0; j < squares.size(); ++j) {
     if (all[j].residuals.size() == 0) continue;
     double variance = variance_;
-    if (differ && freedoms[j] >= 2) {
+    if (outputs_differ_ && freedoms[j] >= 2) {
       variance =
           squares[j] / freedoms[j] * std::pow(normal_95 * widening(freedoms[j]) / quantile_, 2);
     }
     const auto correlation = noisy ? find_correlation(all[j], quantile_) : std::nullopt;
+    rho_[j] = correlation ? correlation->rho : 0;
     const MatrixXd& rows = all[j].basis;
     covariance_ +=
         correlation ? correlation->covariance : MatrixXd(variance * rows.transpose() * rows);
-    if (noisy && !problem_.robust && !problem_.noise[j].log_scale) {
-      if (const auto own = uneven_variances(all[j].residuals, all[j].fitted, freedoms[j])) {
-        // With correlated residuals, the wider of the two accounts stands.
-        ArrayXd more = *own - variance;
-        if (correlation) more = more.max(0);
-        covariance_ += rows.transpose() * more.matrix().asDiagonal() * rows;
-        uneven_[j] = true;
-      }
+    const Noise& noise = problem_.noise[j];
+    const double unit =
+        (problem_.reweighs ? point_.likelihood.scales[j] : 1) * noise.sigma.value_or(1);
+    const ArrayXd values =
+        noise.log_scale ? ArrayXd(all[j].fitted.array().exp()) : ArrayXd(all[j].fitted);
+    if (noisy && !problem_.robust)
+      laws_[j] =
+          variance_law(unit * all[j].residuals, values, freedoms[j], rho_[j], noise.log_scale);
+    if (const auto& law = laws_[j]) {
+      // With correlated residuals, the wider of the two accounts stands.
+      ArrayXd more =
+          values.unaryExpr([&](double x) { return law->at(x); }) / (unit * unit) - variance;
+      if (correlation) more = more.max(0);
+      covariance_ += rows.transpose() * more.matrix().asDiagonal() * rows;
     }
-    rho_[j] = correlation ? correlation->rho : 0;
     // Robust residuals are no longer the noise itself, and its scale is the better measure.
     const double own =
         problem_.robust ? 2 : (freedoms[j] >= 1 ? squares[j] / freedoms[j] : variance_);
-    sigmas_[j] = std::sqrt(own) * (problem_.reweighs ? point_.likelihood.scales[j] : 1) *
-                 problem_.noise[j].sigma.value_or(1);
+    sigmas_[j] = std::sqrt(own) * unit;
   }
 }
 
@@ -177,20 +193,28 @@ bool Uncertainty::is_optimal(double share_of_error) const {
   const VectorXd gradient = point_.at.jacobian.transpose() * point_.at.residuals;
   const double variance =
       problem_.settled ? 1 : point_.squares / static_cast<double>(point_.at.residuals.size());
-  return (root_.transpose() * gradient).squaredNorm() <=
+  return (free_.root.transpose() * gradient).squaredNorm() <=
          share_of_error * share_of_error * variance + rounding * rounding * point_.signal;
 }
 
-// A variable at a bound has no row in root_, and takes the mean over the directions that there are.
+// A variable at a bound has no row in free_.root, and takes the mean over the directions that there
+// are.
 double Uncertainty::threshold(Index i) const {
-  const double length = root_.row(i).squaredNorm();
-  const double typical = root_.cols() > 0 ? covariance_.diagonal().mean() : variance_;
+  const double length = free_.root.row(i).squaredNorm();
+  const double typical = free_.root.cols() > 0 ? covariance_.diagonal().mean() : variance_;
   return quantile_ * quantile_ *
-         (length > 0 ? root_.row(i).dot(covariance_ * root_.row(i).transpose()) / length : typical);
+         (length > 0 ? free_.root.row(i).dot(covariance_ * free_.root.row(i).transpose()) / length
+                     : typical);
 }
 
 VectorXd Uncertainty::move_to_end(Index i) const {
-  return std::sqrt(threshold(i)) * root_ * root_.row(i).normalized().transpose();
+  return std::sqrt(threshold(i)) * free_.root * free_.root.row(i).normalized().transpose();
+}
+
+double Uncertainty::reach(Index i) const {
+  if (!released_.determined[i]) return infinity;
+  return std::hypot(std::sqrt(threshold(i)) * free_.root.row(i).norm(),
+                    normal_95 * bound_errors_.row(i).norm());
 }
 
 VectorXd Uncertainty::slopes() const {
@@ -205,20 +229,23 @@ Calibration Uncertainty::calibration() const {
   for (Index i = 0; i < problem_.size(); ++i)
     result.quantities.push_back(problem_.quantity(i, point_.z[i]));
   result.freedom = std::max(freedom_, 0.0);
-  result.undetermined = moves_of(slopes().asDiagonal() * loose_);
-  if (has_intervals() && root_.cols() > 0) {
+  result.undetermined = moves_of(slopes().asDiagonal() * released_.loose);
+  if (has_intervals() && free_.root.cols() > 0) {
     const Eigen::LDLT<MatrixXd> factors(covariance_);
     const MatrixXd half =
         factors.transpositionsP().transpose() *
         (MatrixXd(factors.matrixL()) * factors.vectorD().cwiseMax(0).cwiseSqrt().asDiagonal());
-    result.errors = moves_of(quantile_ / normal_95 * slopes().asDiagonal() * root_ * half);
+    result.errors = moves_of(quantile_ / normal_95 * slopes().asDiagonal() * free_.root * half);
+  }
+  if (has_intervals()) {
+    result.bound_errors = moves_of(slopes().asDiagonal() * bound_errors_);
   } else {
-    std::ranges::move(moves_of(slopes().asDiagonal() * root_),
+    std::ranges::move(moves_of(slopes().asDiagonal() * released_.root),
                       std::back_inserter(result.undetermined));
   }
   for (std::size_t j = 0; j < problem_.names.size(); ++j) {
     if (!std::isnan(sigmas_[j]))
-      result.residuals.push_back({problem_.names[j], sigmas_[j], rho_[j]});
+      result.residuals.push_back({problem_.names[j], sigmas_[j], rho_[j], laws_[j]});
   }
   return result;
 }
@@ -228,28 +255,27 @@ FitSummary Uncertainty::summary() const {
   summary.rss = problem_.rss(point_.at.residuals, point_.likelihood);
   summary.measurements = problem_.observables.size();
   summary.calibration = calibration();
-  const MatrixXd inverse = root_ * root_.transpose();
+  const MatrixXd inverse = free_.root * free_.root.transpose();
   // Robust residuals' Jacobian overstates Student's information by a fifth.
   const double variance =
       problem_.robust
           ? 1.2
           : (problem_.single_priors.empty() && !problem_.settled ? point_.squares / freedom_ : 1);
   const VectorXd slope = slopes();
-  const auto has_error = [&](Index i) { return determined_[i] && freedom_ > 0; };
+  const auto has_error = [&](Index i) { return free_.determined[i] && freedom_ > 0; };
   for (Index i = 0; i < problem_.size(); ++i) {
     Estimate& estimate =
         summary.parameters.emplace_back(Estimate{summary.calibration.quantities[i]});
     if (has_error(i)) estimate.standard_error = slope[i] * std::sqrt(variance * inverse(i, i));
-    if (determined_[i] && has_intervals()) {
-      const double reach = std::sqrt(threshold(i) * inverse(i, i));
+    if (has_intervals()) {
       const auto end = [&](double z) {
         const double value = problem_.value(i, z);
         return z > problem_.lower[i] && z < problem_.upper[i] && std::isfinite(value)
                    ? std::optional(value)
                    : std::nullopt;
       };
-      estimate.lower = end(point_.z[i] - reach);
-      estimate.upper = end(point_.z[i] + reach);
+      estimate.lower = end(point_.z[i] - reach(i));
+      estimate.upper = end(point_.z[i] + reach(i));
     }
     for (Index j = 0; j < problem_.size(); ++j) {
       summary.correlations.push_back(has_error(i) && has_error(j)
@@ -260,6 +286,7 @@ FitSummary Uncertainty::summary() const {
   }
   warn_of_estimates(summary);
   warn_of_residuals(summary.warnings);
+  warn_of_weights(summary.warnings);
   return summary;
 }
 
@@ -267,7 +294,7 @@ void Uncertainty::warn_of_estimates(FitSummary& summary) const {
   std::vector<std::string> bounded;
   std::vector<std::string> undetermined;
   for (Index i = 0; i < problem_.named_size(); ++i) {
-    if (!determined_[i])
+    if (!free_.determined[i])
       (point_.held[i] ? bounded : undetermined).push_back(summary.parameters[i].label());
   }
   std::vector<std::string>& warnings = summary.warnings;
@@ -275,14 +302,15 @@ void Uncertainty::warn_of_estimates(FitSummary& summary) const {
     warnings.push_back(
         fmt::format("At a bound, and so without a standard error: {}.", listing(bounded)));
   }
-  if (const Index combinations = std::ssize(undetermined) - loose_.cols(); !undetermined.empty()) {
+  if (const Index combinations = std::ssize(undetermined) - free_.loose.cols();
+      !undetermined.empty()) {
     warnings.push_back(fmt::format(
         "The data do not determine {}{}: other values fit as well. Fix {}, or measure more.",
         listing(undetermined),
         combinations > 0 ? fmt::format(", only {} combination{} of them", combinations,
                                        combinations > 1 ? "s" : "")
                          : "",
-        loose_.cols() > 1 ? std::to_string(loose_.cols()) : "one"));
+        free_.loose.cols() > 1 ? std::to_string(free_.loose.cols()) : "one"));
   }
   const auto count = problem_.measurement_count();
   if (const Index outliers = (point_.at.residuals.head(count).array().abs() > outlier).count();
@@ -311,7 +339,12 @@ void Uncertainty::warn_of_residuals(std::vector<std::string>& warnings) const {
                         "errors are too small. The intervals allow for it.",
                         names[j], rho_[j]));
       }
-      if (uneven_[j]) {
+      if (laws_[j] && problem_.noise[j].log_scale) {
+        warnings.push_back(
+            fmt::format("The relative residuals of {} grow as its value falls, so the standard "
+                        "errors are wrong. The intervals allow for it.",
+                        names[j]));
+      } else if (laws_[j]) {
         warnings.push_back(
             fmt::format("The residuals of {} grow with its value, so the standard errors are "
                         "wrong. The intervals allow for it, and noise = \"log\" may fit better.",
@@ -323,6 +356,19 @@ void Uncertainty::warn_of_residuals(std::vector<std::string>& warnings) const {
             names[j], sigmas_[j] / *problem_.noise[j].sigma));
       }
     }
+  }
+}
+
+void Uncertainty::warn_of_weights(std::vector<std::string>& warnings) const {
+  constexpr double wasteful = 3;  // A ratio of sigmas.
+  for (const FitProblem::Group& group : problem_.groups) {
+    const auto [least, most] =
+        std::ranges::minmax(group.observables, {}, [&](std::size_t j) { return sigmas_[j]; });
+    if (!outputs_differ_ || !(sigmas_[most] > wasteful * sigmas_[least])) continue;
+    warnings.push_back(fmt::format(
+        "The residuals of {} are {:.3g} times those of {}, yet they are weighted alike. The "
+        "intervals allow for it, and sigma = \"estimate\" on each output would narrow them.",
+        problem_.names[most], sigmas_[most] / sigmas_[least], problem_.names[least]));
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <odegraft/inverse/fit.hpp>
 
+#include "directions.hpp"
 #include "local_fit.hpp"
 
 namespace odegraft {
@@ -17,7 +18,7 @@ class Uncertainty {
   [[nodiscard]] bool is_optimal(double share_of_error) const;
 
   /// Whether variable i is off its bounds, and no change in the others can make up for one in it.
-  [[nodiscard]] bool is_determined(Index i) const { return determined_[i]; }
+  [[nodiscard]] bool is_determined(Index i) const { return free_.determined[i]; }
   /// Whether there is anything to tell the noise's size by.
   [[nodiscard]] bool has_intervals() const { return quantile_ > 0; }
 
@@ -25,6 +26,9 @@ class Uncertainty {
   [[nodiscard]] double threshold(Index i) const;
   /// The move of all variables, in the linearised problem, that takes variable i to its upper end.
   [[nodiscard]] VectorXd move_to_end(Index i) const;
+  /// Half of variable i's linear interval, in which the others may leave their bounds. Infinite if
+  /// the data do not then determine it.
+  [[nodiscard]] double reach(Index i) const;
 
   /// The residuals' variance, as Optimum::likelihood scales them.
   [[nodiscard]] double variance() const { return variance_; }
@@ -37,23 +41,25 @@ class Uncertainty {
   [[nodiscard]] FitSummary summary() const;
 
  private:
-  void split_directions();
   void judge_noise();
+  void release_bounds();
   [[nodiscard]] bool outputs_differ(const ArrayXd& squares, const ArrayXd& freedoms) const;
   [[nodiscard]] Calibration calibration() const;
   [[nodiscard]] VectorXd slopes() const;
   void warn_of_estimates(FitSummary& summary) const;
   void warn_of_residuals(std::vector<std::string>& warnings) const;
+  void warn_of_weights(std::vector<std::string>& warnings) const;
 
   const Optimum& point_;
   const FitProblem& problem_;
-  std::vector<bool> determined_;
-  MatrixXd root_;   // root root' is the pseudo-inverse of J' J,
-  MatrixXd loose_;  // and these columns span what that leaves out.
+  Directions free_;        // Of the variables that are not held,
+  Directions released_;    // and of those with the ones at a bound.
+  MatrixXd bound_errors_;  // What the latter add to the estimate's error, as independent columns.
   double freedom_ = 0, variance_ = 1, quantile_ = 0;
-  MatrixXd covariance_;  // Of the estimate, in the columns of root_, for the noise as it is.
+  MatrixXd covariance_;  // Of the estimate, in the columns of free_.root, for the noise as it is.
   std::vector<double> rho_, sigmas_;
-  std::vector<bool> uneven_;
+  std::vector<std::optional<Calibration::VarianceLaw>> laws_;
+  bool outputs_differ_ = false;
 };
 
 }  // namespace odegraft

@@ -95,6 +95,146 @@ TEST(Prediction, HasABandOnlyForWhatTheDataDetermine) {
   EXPECT_NEAR(held_out.observables.at(0).coverage, 0.95, 0.04);
 }
 
+// Of the model that a fit writes, read back.
+Prediction predict_from_file(const Model& model, const FitSummary& summary, Experiment plan,
+                             Band band = Band::curve) {
+  Case values = model.system.default_case();
+  summary.apply_to(values, model.system);
+  const Model fitted = parse_model(fitted_model_text(model, values, summary.calibration));
+  plan.conditions = fitted.system.default_case();
+  fitted.calibration->apply_to(plan, fitted.system);
+  return predict(*make_solver(fitted.system), plan, *fitted.calibration, fitted.noise, band);
+}
+
+// x = a + k t. The band of each coefficient is to take in its profile interval, with little to
+// spare.
+TEST(Prediction, LetsAParameterLeaveItsBound) {
+  const Model model = scalar_model("0", 0, R"([parameters]
+    a = { value = 1, fit = true }
+    k = { value = 1, fit = true, min = 0 }
+    [outputs]
+    y = "a + k*t"
+    level = "a"
+    slope = "k")");
+  const std::string table = "t,y\n1,1.1\n2,0.9\n3,1.05\n4,1\n5,0.9\n6,1.03\n";
+  const FitSummary summary = fit_text(model, table);
+  const Estimate& a = summary.parameters[0];
+  const Estimate& k = summary.parameters[1];
+  ASSERT_EQ(k.value, 0);
+  const Prediction band = predict_from_file(model, summary, {.times = {1}});
+  EXPECT_NEAR((a.value - band.lower[2]) / (a.value - *a.lower), 1.15, 0.16);
+  EXPECT_NEAR(band.upper[3] / *k.upper, 1.1, 0.11);
+  const FitSummary linear = fit_text(model, table, {.intervals = Intervals::linear});
+  EXPECT_NEAR(linear.parameters[0].lower.value_or(0), band.lower[2], 1e-6);
+  EXPECT_NEAR(linear.parameters[1].upper.value_or(0), band.upper[3], 1e-6);
+}
+
+// Exchanging the rates, and scaling the volume, leaves c as it is but not b.
+Model flip_flop(const std::string& more = "") {
+  return parse_model(R"([states]
+    a = { initial = 1, rate = "-ka*a" }
+    b = { initial = 0, rate = "ka*a - ke*b" }
+    [outputs]
+    c = "b/V"
+    [parameters]
+    )" + ("ka = { value = 0.3, fit = true" + more + " }\nke = { value = 0.6, fit = true" + more +
+          " }\nV = { value = 1, fit = true" + more + " }"));
+}
+
+Experiment flip_flop_data(const Model& model, std::uint64_t seed) {
+  Experiment data =
+      measure(model.system, {0, {}, {2, 0.2, 5}}, even_times(0.5, 12, 24), 0.002, seed, 2);
+  data.conditions = model.system.default_case();
+  data.name = std::to_string(seed);
+  return data;
+}
+
+void expect_both_twins(const Prediction& band) {
+  EXPECT_NEAR(band.lower[1], 0.065, 0.015);
+  EXPECT_NEAR(band.upper[1], 0.745, 0.02);
+  EXPECT_LT(band.upper[2] - band.lower[2], 0.01);
+}
+
+TEST(Prediction, CoversATwinOptimumThatHasIntervalsOfItsOwn) {
+  const Model model = flip_flop();
+  const FitSummary summary = fit_model(model, {flip_flop_data(model, 1)});
+  const Estimate& ka = summary.parameters[0];
+  EXPECT_LT(*ka.upper, 0.25);
+  ASSERT_EQ(ka.branches.size(), 1);
+  EXPECT_LT(*ka.branches[0].lower, 2);
+  EXPECT_GT(*ka.branches[0].upper, 2);
+  expect_both_twins(predict_from_file(model, summary, {.times = {2}}));
+}
+
+TEST(Prediction, CoversTheTwinOfEachOfManyExperiments) {
+  const Model model = flip_flop(", per_experiment = true, scale = 'log'");
+  std::vector<Experiment> data;
+  data.reserve(8);
+  for (std::uint64_t seed = 0; seed < 8; ++seed) data.push_back(flip_flop_data(model, seed));
+  const FitSummary summary = fit_model(model, data, {.intervals = Intervals::linear});
+  for (const Experiment& x : data)
+    expect_both_twins(predict_from_file(model, summary, {.name = x.name, .times = {2}}));
+}
+
+TEST(Intervals, HaveNoTwinInAVariableThatOnlyASmallOutputFeels) {
+  const Model model = parse_model(R"([states]
+    T = { initial = 300, rate = "290*k - k*T" }
+    c = { initial = 1e-3, rate = "-(k + q)*c" }
+    [parameters]
+    k = { value = 0.4, fit = true }
+    q = { value = 0.3, fit = true })");
+  const Case truth = model.system.default_case();
+  const std::vector<double> times = even_times(0.2, 6, 30);
+  const FitSummary summary = fit_model(model, {measure(model.system, truth, times, 1, 1, 0),
+                                               measure(model.system, truth, times, 1e-6, 2, 1)});
+  EXPECT_TRUE(summary.calibration.twins.empty());
+}
+
+TEST(Prediction, FollowsNoiseThatChangesWithTheValue) {
+  for (const bool logarithms : {false, true}) {
+    const Model model = scalar_model(
+        "-k*x", 100,
+        std::string("[parameters]\nk = { value = 0.4, fit = true }\n[outputs]\nx = { value = 'x'") +
+            (logarithms ? ", noise = 'log' }" : " }"));
+    Experiment data = measure(model.system, model.system.default_case(), even_times(0, 10, 300));
+    const auto sigma = [&](double x) { return logarithms ? 0.1 : 0.1 * x; };
+    Random random(1);
+    for (double& x : data.measurements[0].values) x += sigma(x) * random.normal();
+    const Prediction band = predict_from_file(model, fit_model(model, {data}, {.starts = 1}),
+                                              {.times = {0.5, 9}}, Band::measurement);
+    for (const std::size_t row : {0, 1}) {
+      const std::size_t at = row * band.lower.size() / 2;
+      EXPECT_NEAR((band.upper[at] - band.lower[at]) / 2 / 1.96 / sigma(band.path.value(row, 0)), 1,
+                  0.3)
+          << logarithms << row;
+    }
+  }
+}
+
+TEST(Profile, ABetterPointThatCannotBeSolvedIsNoConvergence) {
+  const auto beyond_two = [](const std::string& y) {
+    return scalar_model(
+        "0", 0,
+        "[parameters]\na = { value = 1, fit = true }\n[outputs]\ny = 'if(a < 2, a, " + y + ")'");
+  };
+  const Model model = beyond_two("sqrt(2 - a)");
+  const auto scout = make_solver(beyond_two("t - 1").system);
+  const Experiment data{.conditions = model.system.default_case(),
+                        .times = {1, 2, 3},
+                        .measurements = {{1, {0, 1, 2}}}};
+  const FitSummary summary = fit(*make_solver(model.system), {&data, 1}, model.free_parameters, {},
+                                 {.starts = 1, .scout = scout.get()});
+  EXPECT_FALSE(summary.converged);
+  EXPECT_THAT(summary.warnings, testing::Contains(mentions("better point")));
+}
+
+TEST(Intervals, SayWhenOutputsOfVeryDifferentNoiseAreWeightedAlike) {
+  const Model model = scalar_model(
+      "0", 0, "[parameters]\na = { value = 1, fit = true }\n[outputs]\ny = 'a'\nz = 'a'");
+  EXPECT_THAT(fit_text(model, "t,y,z\n1,1.01,2\n2,0.99,0\n3,1.01,2\n4,0.99,0\n").warnings,
+              testing::Contains(mentions("weighted alike")));
+}
+
 TEST(Diagnostics, MeasureAnAutoregressiveChainAndNoticeAStrayOne) {
   Random random(1);
   Eigen::MatrixXd draws(4000, 8);

@@ -48,11 +48,15 @@ Statics::Statics(const System& system, const Experiment& experiment, const Inver
   base = VectorXd::NullaryExpr(std::ssize(quantities), [&](Index j) {
     return quantities[j].value_in(experiment.conditions, system);
   });
-  const MatrixXd errors =
-      kept.empty() ? MatrixXd()
-                   : compressed(fit_errors.errors(kept, Eigen::all), base.tail(std::ssize(kept)));
-  moves.setZero(base.size(), free + errors.cols());
-  moves.bottomRightCorner(errors.rows(), errors.cols()) = errors;
+  moves.setZero(base.size(), free);
+  // Apart, since an error at a bound can be vast, and would shrink every move that it is mixed
+  // into.
+  for (const MatrixXd* kind : {&fit_errors.errors, &fit_errors.bound_errors}) {
+    if (kept.empty() || kind->cols() == 0) continue;
+    const MatrixXd errors = compressed((*kind)(kept, Eigen::all), base.tail(std::ssize(kept)));
+    moves.conservativeResizeLike(MatrixXd::Zero(base.size(), moves.cols() + errors.cols()));
+    moves.bottomRightCorner(errors.rows(), errors.cols()) = errors;
+  }
   centres.setZero(size());
   deviations.setOnes(size());
   for (Index j = 0; j < free; ++j) {

@@ -2,6 +2,7 @@
 
 #include <odegraft/core/experiment.hpp>
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -55,10 +56,17 @@ struct Calibration {
       return experiment.empty() ? name : name + "[" + experiment + "]";
     }
   };
+  /// Noise whose variance is constant + factor |value|^power.
+  struct VarianceLaw {
+    double constant = 0, factor = 0, power = 0;
+
+    [[nodiscard]] double at(double value) const;
+  };
   struct Residuals {
     std::string observable;
     double sigma = 0;        ///< Their standard deviation, of logarithms where noise is "log".
     double correlation = 0;  ///< Between one sample and the next; 0 unless it is more than chance.
+    std::optional<VarianceLaw> variance;  ///< Set if one sigma does not hold for all values.
   };
   /// The values of a learned term's argument that the data covered.
   struct Coverage {
@@ -77,8 +85,17 @@ struct Calibration {
   std::vector<Residuals> residuals;
   double freedom = 0;  ///< The residuals' degrees of it; 0 if unknown.
   std::vector<Coverage> covered;
+  /// Further errors like `errors`, since the quantities that ended on a bound may lie off it.
+  std::vector<Move> bound_errors;
+  /// Other optima that the data cannot rule out. Each has the same quantities with values and moves
+  /// of its own, and nothing else.
+  std::vector<Calibration> twins;
+  /// Each experiment's value of the parameters that were not fitted, and differed between them.
+  std::vector<Quantity> given;
 
-  /// Gives an experiment the values that were fitted to one of its name alone.
+  /// Each quantity's value for the experiment of this name: its own, or else the median.
+  [[nodiscard]] std::map<std::string, double> values_for(std::string_view experiment) const;
+  /// Gives an experiment the values that were fitted or given to one of its name alone.
   void apply_to(Experiment& experiment, const System& system) const;
 };
 

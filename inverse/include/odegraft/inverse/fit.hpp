@@ -63,6 +63,14 @@ struct Estimate : Calibration::Quantity {
     double height;  ///< The least rise in the cost at this value; the interval ends where it is 1.
   };
   std::vector<ProfilePoint> profile;  ///< By rising value.
+
+  /// The value at another optimum, with its linear interval.
+  struct Branch {
+    double value;
+    std::optional<double> lower, upper;
+  };
+  /// Those that lie outside the interval above. With it, they are the values that the data allow.
+  std::vector<Branch> branches;
 };
 
 struct Posterior {

@@ -22,7 +22,9 @@ struct Prediction {
 };
 
 /// Solves an experiment at its times; its conditions hold the fitted values. A quantity that other
-/// experiments had their own values of varies here as it did between them.
+/// experiments had their own values of varies here as it did between them. The band spans
+/// those of the calibration's twins too, in which a value that is not the fitted one stays as it
+/// is.
 Prediction predict(Solver& solver, const Experiment& experiment, const Calibration& calibration,
                    std::span<const Noise> noise = {}, Band band = Band::curve);
 
