@@ -124,10 +124,8 @@ SearchSolvers make_search_solvers(const System& system, const SolverSettings& se
     main.guard = false;
     made.surrogate = make_solver(system, main);
     if (!settings.guard) return {std::move(made.surrogate)};
-    main = {.atol = settings.atol,
-            .max_steps = settings.max_steps,
-            .threads = settings.threads,
-            .interruption = settings.interruption};
+    main.name.clear();
+    main.surrogate.reset();
   }
   SolverSettings scout = main;
   scout.rtol = std::max(rough, main.rtol.value_or(0));

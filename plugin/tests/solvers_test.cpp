@@ -23,6 +23,20 @@ TEST(SolversByName, AllAdvanceTheSamePoints) {
   }
 }
 
+TEST(SearchSolvers, HeedTheSettingsWithASurrogateAsWithoutOne) {
+  const Model model = scalar_model("-x", 1, "[surrogate]\nwindow = 1\nranges.x = [0, 2]");
+  SolverSettings settings{.rtol = 1e-4};
+  const auto answer = [&] {
+    return make_search_solvers(model.system, settings)
+        .main->solve(model.system.default_case(), std::array{5.0})
+        .states;
+  };
+  const std::vector<double> without = answer();
+  settings.surrogate =
+      train(*make_solver(model.system), *model.domain, {.target_error = 1e-2}).surrogate;
+  EXPECT_EQ(answer(), without);
+}
+
 TEST(SolversByName, MistakesGetARemedy) {
   const System system = scalar_model("-x", 1).system;
   EXPECT_THAT(refusal([&] { make_solver(system, {.name = "cvodes"}); }), mentions("'cvode'?"));
