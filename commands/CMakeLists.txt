@@ -2,7 +2,7 @@
 add_library(odegraft_commands STATIC
   src/arguments.cpp src/chart.cpp src/export.cpp src/fit.cpp src/fit_charts.cpp src/invert.cpp src/job.cpp
   src/json.cpp src/report.cpp src/result.cpp src/solve.cpp src/tabulate.cpp src/train.cpp
-  src/validate.cpp src/validation_charts.cpp)
+  src/table_values.cpp src/validate.cpp src/validation_charts.cpp)
 odegraft_configure(odegraft_commands)
 target_compile_definitions(odegraft_commands PUBLIC ODEGRAFT_VERSION="${PROJECT_VERSION}")
 target_include_directories(odegraft_commands PUBLIC src PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

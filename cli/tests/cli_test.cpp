@@ -88,6 +88,42 @@ TEST_F(Cli, FitsEachExperimentAndThenPredictsAndScoresThem) {
   EXPECT_THAT(complaint("solve m.toml --times 1 --band curve"), mentions("fitted model"));
 }
 
+TEST_F(Cli, AFittedModelKeepsWhatTheTableSet) {
+  put("m.toml",
+      "[states]\nx = { initial = 0, rate = 'k*c' }\n[parameters]\nk = { value = 1, fit = true }\nc "
+      "= 1");
+  const auto at_one = [&](const std::string& options, bool warns) {
+    const Result result = run("solve f.toml --times 1 --json " + options);
+    EXPECT_EQ(result.err.find("'c' differed") != std::string::npos, warns) << options;
+    return json::parse(result.out)["x"][0].get<double>();
+  };
+  put("same.csv", "t,x,c\n1,6,3\n2,12,\n");
+  put("test.csv", "t,x\n3,18\n");
+  const json fit = json::parse(output("fit m.toml same.csv --test test.csv -o f.toml --json"));
+  EXPECT_LT(fit["held_out"]["x"]["rmse"], 1e-6);
+  EXPECT_NEAR(at_one("", false), 6, 1e-6);
+
+  put("each.csv", "experiment,t,x,c\na,1,6,3\nb,1,10,5\n");
+  put("plan.csv", "experiment,t\nb,1\n");
+  output("fit m.toml each.csv -o f.toml");
+  EXPECT_NEAR(at_one("", true), 6, 1e-6);
+  EXPECT_NEAR(at_one("--input plan.csv", false), 10, 1e-6);
+  EXPECT_NEAR(at_one("--input plan.csv --set c=4", false), 8, 1e-6);
+}
+
+TEST_F(Cli, ShowsATwinAndKeepsItThroughASecondFit) {
+  put("m.toml",
+      "[states]\nx = { initial = 0, rate = 'k' }\n[parameters]\nk = { value = 1, fit = true "
+      "}\n[outputs]\ny = '(k - 2)^2'");
+  put("d.csv", "t,y\n1,1.01\n2,0.99\n3,1\n");
+  EXPECT_THAT(output("fit m.toml d.csv -o f.toml"), mentions("\n  or "));
+  const json fit = json::parse(output("fit f.toml d.csv -o f.toml --json"));
+  EXPECT_NEAR(fit["parameters"]["k"]["or"][0]["value"], 3, 1e-3);
+  const std::string solve = "solve f.toml --times 1 --band curve --json";
+  EXPECT_NEAR(json::parse(output(solve))["x_upper"][0], 3.01, 0.01);
+  EXPECT_NEAR(json::parse(output(solve + " --set k=0"))["x_upper"][0], 0, 0.02);
+}
+
 TEST_F(Cli, LearnsATermAndThenTabulatesAndUsesIt) {
   put("m.toml",
       "[states]\nx = { initial = 1, rate = 'f(x)' }\n[networks.f]\narguments.x = [0, 2]\nprior = "
@@ -142,6 +178,19 @@ TEST_F(Cli, ANumericalFailureExitsWithOneAndWritesNoFile) {
   EXPECT_EQ(get("out.csv"), "earlier");
 }
 
+TEST_F(Cli, AResultThatIsNotFiniteIsANumericalFailure) {
+  put("m.toml", "[states]\nx = { initial = 1, rate = '-1' }\n[outputs]\ny = 'log(x)'");
+  put("out.csv", "earlier");
+  const Result result = run("solve m.toml --times 0,2 -o out.csv");
+  EXPECT_EQ(result.status, 1);
+  EXPECT_THAT(result.err, mentions("'y'", "t = 2"));
+  EXPECT_EQ(get("out.csv"), "earlier");
+  put("m.toml",
+      "[states]\nx = { initial = 1, rate = 'f(x)' }\n[networks.f]\narguments.x = [-1, 2]\nprior = "
+      "'sqrt(x)'");
+  EXPECT_EQ(run("tabulate m.toml").status, 1);
+}
+
 TEST_F(Cli, BadInputExitsWithTwoAndNamesThePlace) {
   put("typo.toml", "[states]\n\nx = { initial = 1, rate = \"-xx\" }");
   put("word.csv", "t,u,s\n0,1,0\n1,high,1\n");
@@ -159,6 +208,8 @@ TEST_F(Cli, BadInputExitsWithTwoAndNamesThePlace) {
               mentions("not a surrogate"));
   EXPECT_THAT(complaint("invert affine.toml u.csv --unknown v"), mentions("no input called 'v'"));
   EXPECT_THAT(complaint("train affine.toml -o absent/file"), mentions("absent/file"));
+  EXPECT_THAT(complaint("train affine.toml -o net --solver deeponet"), mentions("--resume"));
+  EXPECT_THAT(complaint("fit affine.toml u.csv --surrogate net --step 0.1"), mentions("--step"));
   EXPECT_THAT(complaint("fly"), mentions("fly"));
 }
 
@@ -169,6 +220,7 @@ TEST_F(Cli, OpensTheFilesOfEachFormatVersion) {
   const std::string solve = "solve fitted.toml --input input.csv ";
   for (const auto& [command, file] : std::map<std::string, std::string>{
            {solve + "--band measurement", "band.csv"},
+           {"solve fitted_2.toml --input input_2.csv --band measurement", "band_2.csv"},
            {"tabulate fitted.toml --points 4", "term.csv"},
            {solve + "--no-guard --surrogate surrogate.safetensors", "surrogate.csv"},
            {solve + "--no-guard --surrogate learned_trunk.safetensors", "learned_trunk.csv"}}) {
@@ -234,6 +286,8 @@ TEST_F(Cli, EachCommandHasHelpWithAnExample) {
   for (const std::string command : {"solve", "train", "validate", "fit", "invert"}) {
     EXPECT_THAT(output(command + " --help"), mentions("--set", "odegraft " + command + " "));
   }
+  EXPECT_THAT(output("fit --help"), mentions("1e-10", "20000"));
+  EXPECT_THAT(output("train --help"), testing::Not(mentions("deeponet")));
 }
 
 TEST_F(Cli, TrainsValidatesAndSolvesWithASurrogate) {

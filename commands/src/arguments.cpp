@@ -27,6 +27,15 @@ const CLI::Validator positive(
 const CLI::Validator filled(
     [](const std::string& text) { return text.empty() ? "its value is empty" : ""; }, "");
 
+// What the solver's options mean to a command, and their defaults there.
+struct SolverHelp {
+  std::string rtol, max_steps, no_guard;
+};
+
+const std::string guarded_rtol = "default 1e-8; for a surrogate, per window and default 1e-3";
+const std::string precise_rtol = "default 1e-10; with a surrogate, of the classical polish";
+const std::string usual_steps = "default 1000000";
+
 // One subcommand, and the options that several share.
 class Command {
  public:
@@ -78,24 +87,23 @@ class Command {
     text("-o,--output", arguments_.output, "FILE", "Write the result here, whole or not at all");
   }
 
-  void classical_solver() {
+  void solver(const std::vector<std::string>& names, const SolverHelp& help) {
     text("--solver", arguments_.solver.name, "NAME",
-         "One of " + listing(solver_names()) + "; auto by default");
-    number("--rtol", arguments_.solver.rtol,
-           "Relative tolerance; for a surrogate, per window (default 1e-3)");
+         "One of " + listing(names) + "; auto by default");
+    number("--rtol", arguments_.solver.rtol, "Relative tolerance (" + help.rtol + ")");
     number("--atol", arguments_.solver.atol,
            "Absolute tolerance; by default it follows the states' sizes");
     count("--max-steps", arguments_.solver.max_steps,
-          "Give up after this many steps between two times (default 1000000)");
+          "Give up after this many steps between two times (" + help.max_steps + ")");
   }
 
-  void any_solver(const std::string& without_guard) {
-    classical_solver();
+  void any_solver(const SolverHelp& help) {
+    solver(solver_names(), help);
     number("--step", arguments_.solver.fixed_step,
            "A fixed step with no error control, for the odeint solvers");
     text("--surrogate", arguments_.surrogate, "FILE",
          "A trained surrogate; implies --solver deeponet");
-    flag("--no-guard", [&settings = arguments_.solver] { settings.guard = false; }, without_guard);
+    flag("--no-guard", [&settings = arguments_.solver] { settings.guard = false; }, help.no_guard);
   }
 
   void common() {
@@ -128,7 +136,7 @@ void add_solve(Command& command, Arguments& x) {
   command.choice<std::optional<Band>>(
       "--band", x.band, {{"curve", Band::curve}, {"measurement", Band::measurement}},
       "For a fitted model: add the 95% band of the true curve, or of a new measurement");
-  command.any_solver("Use the surrogate's answers unchecked");
+  command.any_solver({guarded_rtol, usual_steps, "Use the surrogate's answers unchecked"});
   command.text("--rejected", x.rejected, "TABLE",
                "Write the windows that the guard rejects here, for train --data");
   command.common();
@@ -167,7 +175,9 @@ void add_train(Command& command, Arguments& x) {
   command.choice<OptimizerKind>("--optimizer", options.optimizer,
                                 {{"soap", OptimizerKind::soap}, {"adam", OptimizerKind::adam}},
                                 "The optimiser (default soap)");
-  command.classical_solver();
+  std::vector<std::string> teachers = solver_names();
+  std::erase(teachers, "deeponet");
+  command.solver(teachers, {"default 1e-8", usual_steps});
   command.common();
 }
 
@@ -181,7 +191,7 @@ void add_validate(Command& command, Arguments& x) {
   command.text("--reference", x.reference, "NAME",
                "The solver that gives the right answers, at rtol 1e-11 (default auto)");
   command.number("--max-error", x.max_error, "Exit with status 1 if the mean error is above this");
-  command.any_solver("Judge the network alone");
+  command.any_solver({guarded_rtol, usual_steps, "Judge the network alone"});
   command.common();
 }
 
@@ -210,7 +220,7 @@ void add_fit(Command& command, Arguments& x) {
       "--method", x.joint, {{"solver", false}, {"joint", true}},
       "Fit through a solver (the default), or train a DeepONet and the parameters together");
   command.number("--seconds", x.joint_options.seconds, "A joint fit's budget (default 10)");
-  command.any_solver(without_polish);
+  command.any_solver({precise_rtol, usual_steps + ", and 20000 in the search", without_polish});
   command.common();
 }
 
@@ -244,7 +254,7 @@ void add_invert(Command& command, Arguments& x) {
                                 {"adam", InvertMethod::adam}},
                                "How to search on a surrogate (default lm)");
   command.table_output();
-  command.any_solver(without_polish);
+  command.any_solver({precise_rtol, "default 20000", without_polish});
   command.common();
 }
 

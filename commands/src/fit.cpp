@@ -7,6 +7,7 @@
 
 #include "fit_charts.hpp"
 #include "json.hpp"
+#include "table_values.hpp"
 
 namespace odegraft::commands {
 namespace {
@@ -89,26 +90,17 @@ ResultTable history_table(const FitSummary& summary, std::span<const JointStep> 
   return table;
 }
 
-// What a column of its table has set stays as it is.
-void give_fitted_values(std::span<Experiment> records, const FitSummary& summary,
-                        const System& system) {
+// The fitted model's values, and then the record's own. What a column has set stays as it is.
+void give_fitted_values(std::span<Experiment> records, const Case& fitted,
+                        const Calibration& calibration, const System& system) {
   for (Experiment& record : records) {
-    const std::vector<double> given = record.conditions.parameters;
-    summary.apply_to(record.conditions, system);
-    for (const std::size_t i : record.set_parameters) record.conditions.parameters[i] = given[i];
-    summary.calibration.apply_to(record, system);
+    std::vector<double> parameters = fitted.parameters;
+    for (const std::size_t i : record.set_parameters)
+      parameters[i] = record.conditions.parameters[i];
+    record.conditions.parameters = std::move(parameters);
+    if (!record.term) record.conditions.initial = fitted.initial;
+    calibration.apply_to(record, system);
   }
-}
-
-std::string fitted_model(const Job& job, const Experiment& first, const FitSummary& summary) {
-  if (!job.arguments.output.empty()) {
-    for (const std::size_t i : first.set_parameters)
-      job.arguments.note(job.model.system.signature().parameters[i].name +
-                         " came from the table; the fitted model keeps its own value.");
-  }
-  Case fitted = job.base;
-  summary.apply_to(fitted, job.model.system);
-  return fitted_model_text(job.model, fitted, summary.calibration);
 }
 
 std::string verdict(const FitSummary& summary) {
@@ -171,9 +163,13 @@ Result fit(const JobPointer& job) {
                            ? fit_jointly(*job, *solvers.main, experiments, free, history)
                            : fit_by_solver(*job, solvers, experiments, free);
   std::optional<HeldOutScore> held_out;
+  Case fitted = job->base;
   if (summary.status.ok()) {
-    give_fitted_values(experiments, summary, system);
-    give_fitted_values(records, summary, system);
+    summary.apply_to(fitted, system);
+    keep_table_values(experiments, system, fitted, summary.calibration);
+    give_fitted_values(experiments, fitted, summary.calibration, system);
+    give_fitted_values(records, fitted, summary.calibration, system);
+    job->warn_of_missing_values(records, summary.calibration, summary.warnings);
     if (!records.empty())
       held_out = score(*solvers.main, records, summary.calibration, job->model.noise);
   }
@@ -187,9 +183,10 @@ Result fit(const JobPointer& job) {
                 .json = to_json(summary, held_out, history)};
   if (summary.posterior) result.extra = draws_table(summary);
   if (summary.status.ok() && arguments.joint) result.extra = history_table(summary, history);
-  if (summary.converged) result.fitted_model = fitted_model(*job, experiments[0], summary);
+  if (summary.converged)
+    result.fitted_model = fitted_model_text(job->model, fitted, summary.calibration);
   result.charts = [=, experiments = std::move(experiments)](const Result&) {
-    return fit_charts(*job, summary, experiments, records, history);
+    return fit_charts(*job, summary, fitted, experiments, records, history);
   };
   return result;
 }

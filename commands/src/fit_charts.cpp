@@ -56,11 +56,9 @@ void add_history_charts(Charts& charts, const FitSummary& summary,
   }
 }
 
-void add_term_charts(Charts& charts, const Job& job, const FitSummary& summary,
+void add_term_charts(Charts& charts, const Job& job, const FitSummary& summary, const Case& fitted,
                      std::span<const Experiment> experiments) {
   const System& system = job.model.system;
-  Case fitted = job.base;
-  summary.apply_to(fitted, system);
   for (std::size_t k = 0; const LearnedTerm& term : system.signature().terms) {
     Chart& chart = charts.emplace_back(
         term_chart(term, tabulate_term(system, fitted, summary.calibration, term.name)));
@@ -148,7 +146,7 @@ Chart term_chart(const LearnedTerm& term, const TermTable& table) {
   return chart;
 }
 
-Charts fit_charts(const Job& job, const FitSummary& summary,
+Charts fit_charts(const Job& job, const FitSummary& summary, const Case& fitted,
                   std::span<const Experiment> experiments, std::span<const Experiment> held_out,
                   std::span<const JointStep> history) {
   Charts charts;
@@ -159,7 +157,7 @@ Charts fit_charts(const Job& job, const FitSummary& summary,
       if (!x.term) add_record_charts(charts, job, *solver, x, &summary.calibration, heading);
     }
   }
-  add_term_charts(charts, job, summary, experiments);
+  add_term_charts(charts, job, summary, fitted, experiments);
   if (!history.empty()) add_history_charts(charts, summary, history);
   for (const Estimate& x : first_few(summary.parameters, 2 * most_shown)) {
     if (x.profile.size() > 2) charts.push_back(profile_chart(x));

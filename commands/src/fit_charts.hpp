@@ -14,7 +14,7 @@ void add_record_charts(Charts& charts, const Job& job, Solver& solver, const Exp
 Chart term_chart(const LearnedTerm& term, const TermTable& table);
 
 /// The experiments' conditions hold the fitted values.
-Charts fit_charts(const Job& job, const FitSummary& summary,
+Charts fit_charts(const Job& job, const FitSummary& summary, const Case& fitted,
                   std::span<const Experiment> experiments, std::span<const Experiment> held_out,
                   std::span<const JointStep> history);
 

@@ -74,11 +74,20 @@ Job::Job(Arguments given)
   }
   for (const std::string& setting : arguments.settings) apply_setting(setting);
   if (arguments.surrogate.empty()) return;
+  check_surrogate_options();
+  solver.surrogate = surrogate(arguments.surrogate);
+}
+
+void Job::check_surrogate_options() const {
   if (!solver.name.empty() && solver.name != "deeponet") {
     throw InputError(fmt::format(
         "--surrogate implies --solver deeponet, not {}. Drop one of the two.", solver.name));
   }
-  solver.surrogate = surrogate(arguments.surrogate);
+  if (solver.fixed_step) {
+    throw InputError("--step is for the odeint solvers, not for --surrogate. Drop one of the two.");
+  }
+  if (!solver.guard && (solver.rtol || solver.atol || solver.max_steps))
+    arguments.note("With --no-guard, the network's answers heed no --rtol, --atol or --max-steps.");
 }
 
 void Job::apply_setting(const std::string& setting) {
@@ -131,7 +140,8 @@ std::vector<Experiment> Job::experiments(const TableOptions& options,
   std::vector<Experiment> all =
       table.empty() ? std::vector<Experiment>{without_table()} : read_table(options, table);
   Calibration own_values = model.calibration.value_or(Calibration{});
-  std::erase_if(own_values.quantities, [&](const auto& x) { return is_set(x.name); });
+  for (auto* list : {&own_values.quantities, &own_values.given})
+    std::erase_if(*list, [&](const auto& x) { return is_set(x.name); });
   for (Experiment& experiment : all) {
     own_values.apply_to(experiment, model.system);
     for (const auto& [input, value] : constant_inputs_) {
@@ -180,6 +190,7 @@ Domain Job::domain(std::span<const Experiment> runs) const {
 
 void Job::warn_of_new_experiments(std::span<const Experiment> experiments, Result& result) const {
   if (!model.calibration) return;
+  warn_of_missing_values(experiments, *model.calibration, result.warnings);
   std::set<std::string> known;
   for (const Calibration::Quantity& x : model.calibration->quantities) {
     if (!x.experiment.empty() && !is_set(x.name)) known.insert(x.experiment);
@@ -192,6 +203,26 @@ void Job::warn_of_new_experiments(std::span<const Experiment> experiments, Resul
   result.warnings.push_back(fmt::format(
       "The fit had no experiment called {}, so the median of its experiments' values is used.",
       listing(others)));
+}
+
+void Job::warn_of_missing_values(std::span<const Experiment> experiments,
+                                 const Calibration& calibration,
+                                 std::vector<std::string>& warnings) const {
+  std::map<std::string, std::set<std::string>> known;  // The experiments, by parameter.
+  for (const Calibration::Quantity& x : calibration.given) {
+    if (!is_set(x.name)) known[x.name].insert(x.experiment);
+  }
+  for (const auto& [name, names] : known) {
+    const FreeParameter parameter = FreeParameter::named(model.system, name);
+    for (const Experiment& x : experiments) {
+      if (parameter.is_set_by(x) || (!x.name.empty() && names.contains(x.name))) continue;
+      warnings.push_back(fmt::format(
+          "'{0}' differed between the fit's experiments, and here it is taken as {1}. Give it in "
+          "a column, or with --set {0}=VALUE.",
+          name, parameter.value_in(x.conditions, model.system)));
+      break;
+    }
+  }
 }
 
 void Job::warn_of_terms(std::span<const Experiment> experiments, Result& result) const {

@@ -33,6 +33,10 @@ class Job {
 
   /// Of experiments that a fitted model has no values for, though it has for others.
   void warn_of_new_experiments(std::span<const Experiment> experiments, Result& result) const;
+  /// Of parameters that differed between a fit's experiments, and that nothing gives one of these.
+  void warn_of_missing_values(std::span<const Experiment> experiments,
+                              const Calibration& calibration,
+                              std::vector<std::string>& warnings) const;
 
   /// Of learned terms that have not been fitted, or that these experiments take outside their
   /// ranges.
@@ -48,6 +52,7 @@ class Job {
   [[nodiscard]] Experiment without_table() const;
   [[nodiscard]] std::vector<Experiment> read_table(TableOptions options,
                                                    const std::string& table) const;
+  void check_surrogate_options() const;
   void apply_setting(const std::string& setting);
   [[nodiscard]] bool is_set(const std::string& name) const;
 

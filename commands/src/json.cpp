@@ -119,6 +119,9 @@ std::string to_json(const FitSummary& summary, const std::optional<HeldOutScore>
                                                    {"stderr", or_null(x.standard_error)},
                                                    {"lower", or_null(x.lower)},
                                                    {"upper", or_null(x.upper)}};
+    for (const Estimate::Branch& y : x.branches)
+      entry["or"].push_back(
+          {{"value", y.value}, {"lower", or_null(y.lower)}, {"upper", or_null(y.upper)}});
     if (!summary.posterior) continue;
     const Posterior::Marginal& m = summary.posterior->marginals[i];
     entry["posterior"] = {

@@ -102,17 +102,18 @@ std::vector<double> rows_of(const Prediction& result, std::span<const double> ti
   return values;
 }
 
-// An output that is NaN would be an empty cell, which is easy to overlook.
-void warn_of_outputs(const System& system, const Experiment& experiment, const Trajectory& result,
-                     std::vector<std::string>& warnings) {
-  for (std::size_t i = 0; i < result.output_count; ++i) {
-    for (std::size_t row = 0; row < result.reached; ++row) {
-      if (std::isfinite(result.value(row, result.state_count + i))) continue;
-      warnings.push_back(fmt::format("The output '{}' is not finite, first at t = {}.",
-                                     system.signature().outputs[i], experiment.times[row]));
-      break;
+// A solver answers for the states alone, but here the outputs are results too. Empty if all is
+// well.
+std::string failure_of(const System& system, const Experiment& experiment, const Trajectory& path) {
+  if (!path.status.ok()) return path.status.message;
+  for (std::size_t row = 0; row < path.reached; ++row) {
+    for (std::size_t i = 0; i < path.output_count; ++i) {
+      if (std::isfinite(path.value(row, path.state_count + i))) continue;
+      return fmt::format("The output '{}' is not finite, first at t = {}.",
+                         system.signature().outputs[i], experiment.times[row]);
     }
   }
+  return "";
 }
 
 // One for each observable, with a line for each of the first experiments.
@@ -165,10 +166,10 @@ Result solve(const JobPointer& job) {
   for (std::size_t i = 0; i < results.size(); ++i) {
     const Trajectory& path = results[i].path;
     table.parts.push_back({experiments[i].name, rows_of(results[i], experiments[i].times)});
-    warn_of_outputs(system, experiments[i], path, result.warnings);
     work += path.work;
-    if (path.status.ok()) continue;
-    result.errors.push_back(message_prefix(experiments[i]) + path.status.message);
+    const std::string failure = failure_of(system, experiments[i], path);
+    if (failure.empty()) continue;
+    result.errors.push_back(message_prefix(experiments[i]) + failure);
     result.status = Exit::numerical_failure;
   }
   if (work.windows > 0 && job->solver.guard)

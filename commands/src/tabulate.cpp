@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "fit_charts.hpp"
 
@@ -32,10 +33,17 @@ Result tabulate(const JobPointer& job) {
     values.insert(values.end(), {term.values[row], term.lower[row], term.upper[row],
                                  term.prior[row], term.covered[row] ? 1.0 : 0.0});
   }
-  return {.verdict = fmt::format("The data cover {} of these {} points of '{}'.",
-                                 std::ranges::count(term.covered, true), term.covered.size(), name),
-          .table = std::move(table),
-          .charts = [chart = term_chart(learned, term)](const Result&) { return Charts{chart}; }};
+  Result result{
+      .verdict = fmt::format("The data cover {} of these {} points of '{}'.",
+                             std::ranges::count(term.covered, true), term.covered.size(), name),
+      .table = std::move(table),
+      .charts = [chart = term_chart(learned, term)](const Result&) { return Charts{chart}; }};
+  if (!std::ranges::all_of(term.values, [](double x) { return std::isfinite(x); })) {
+    result.errors.push_back(
+        fmt::format("'{}' is not finite everywhere in its ranges. Check its prior.", name));
+    result.status = Exit::numerical_failure;
+  }
+  return result;
 }
 
 }  // namespace odegraft::commands

@@ -1,3 +1,5 @@
+#include <odegraft/core/error.hpp>
+
 #include <fmt/format.h>
 
 #include "json.hpp"
@@ -25,6 +27,9 @@ Charts history_charts(std::span<const TrainProgress> history) {
 
 Result train(const JobPointer& job) {
   const Arguments& arguments = job->arguments;
+  if (job->solver.name == "deeponet") {
+    throw InputError("A surrogate cannot teach itself. Drop --solver deeponet, or use --resume.");
+  }
   TrainOptions options = arguments.train;
   if (!arguments.resume.empty()) options.resume = job->surrogate(arguments.resume);
   const std::vector<Experiment> runs = job->runs();
