@@ -14,8 +14,13 @@ namespace {
 
 // Cases go to a backend in chunks: enough to keep its SIMD lanes full, few enough to stay in
 // cache and to balance the threads.
-constexpr std::size_t largest_chunk = 256;
-constexpr std::size_t chunks_per_thread = 2;
+std::size_t chunk_size(std::size_t count, std::size_t threads) {
+  constexpr std::size_t largest = 256;
+  if (count < smallest_batch && threads > 1) return 1;
+  const bool fills_twice = threads > 1 && count >= 2 * threads * LaneEvaluator::lanes;
+  const std::size_t parts = fills_twice ? 2 * threads : threads;
+  return std::clamp<std::size_t>((count + parts - 1) / parts, 1, largest);
+}
 
 void check_times(std::span<const double> times) {
   for (std::size_t i = 0; i < times.size(); ++i) {
@@ -84,15 +89,11 @@ template <class Task>
 void Solver::for_each_chunk(std::size_t count, const Task& task) {
   const std::size_t threads = std::min(thread_count(threads_), std::max<std::size_t>(count, 1));
   while (helpers_.size() + 1 < threads) helpers_.push_back(clone());
-  const bool can_balance =
-      threads > 1 && count >= threads * chunks_per_thread * LaneEvaluator::lanes;
-  const std::size_t parts =
-      count < 12 ? count + 1 : threads * (can_balance ? chunks_per_thread : 1);
-  const std::size_t size = std::clamp<std::size_t>((count + parts - 1) / parts, 1, largest_chunk);
+  const std::size_t size = chunk_size(count, threads);
   parallel_for((count + size - 1) / size, threads, [&](std::size_t chunk, std::size_t thread) {
     check_interruption();
     Solver& worker = thread == 0 ? *this : *helpers_[thread - 1];
-    worker.session().batched = count >= 12;
+    worker.session().batched = count >= smallest_batch;
     task(worker.session(), chunk * size, std::min(size, count - chunk * size));
   });
 }

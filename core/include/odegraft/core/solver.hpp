@@ -22,7 +22,7 @@ struct Sensitivities {
 };
 
 /// A batch of this many cases or more is worth putting in SIMD lanes.
-inline constexpr std::size_t smallest_batch = 32;
+inline constexpr std::size_t smallest_batch = 12;
 
 /// A checked case as a backend receives it, with a finite initial state, parameters and seed.
 struct Problem {
