@@ -1,5 +1,8 @@
 #include "triangle.hpp"
 
+#include <array>
+#include <utility>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "invert/triangle.cpp"
 #include <hwy/foreach_target.h>
@@ -9,93 +12,109 @@
 HWY_BEFORE_NAMESPACE();
 namespace odegraft::HWY_NAMESPACE {
 
-template <std::size_t Lanes>
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Works on one vector of lanes at a time. With a Size that is not 0 the loops unroll, and the row
+// on its way in stays in registers.
+template <std::size_t Lanes, std::size_t Size>
 struct Row {
-  static HWY_INLINE bool is_zero(const double* x) {
-    bool zero = true;
-    for (std::size_t l = 0; l < Lanes; ++l) zero &= x[l] == 0;
-    return zero;
+  using Tag = hn::CappedTag<double, Lanes>;
+  using Vector = hn::Vec<Tag>;
+  static constexpr Tag tag{};
+  static constexpr std::size_t stride = hn::MaxLanes(tag);  // Between the entries of x.
+
+  static HWY_INLINE bool is_zero(Vector x) { return hn::AllTrue(tag, hn::Eq(x, hn::Zero(tag))); }
+
+  static HWY_INLINE void add_product(Vector a, Vector b, double* sum) {
+    hn::Store(hn::MulAdd(a, b, hn::Load(tag, sum)), tag, sum);
   }
 
-  // Rotates the spare row in. A row that meets an empty pivot is taken whole, and leaves no weight.
-  static HWY_INLINE void absorb(Triangle& sum, const double* weights) {
-    constexpr double least_pivot = 1e-200;
-    const std::size_t size = sum.size();
-    double* HWY_RESTRICT x = sum.spare_row();
-    double weight[Lanes];
-    for (std::size_t l = 0; l < Lanes; ++l) weight[l] = weights[l];
+  static HWY_INLINE void broadcast(const double* row, std::size_t size, double* HWY_RESTRICT x) {
+    for (std::size_t k = 0; k <= size; ++k) hn::Store(hn::Set(tag, row[k]), tag, x + k * stride);
+  }
+
+  // Rotates x in. A row that meets an empty pivot is taken whole, and leaves no weight.
+  static HWY_INLINE void absorb(double* HWY_RESTRICT sum, std::size_t size, double* HWY_RESTRICT x,
+                                Vector weight) {
+    const Vector least_pivot = hn::Set(tag, 1e-200);
+    const Vector one = hn::Set(tag, 1);
+#pragma GCC unroll 12
     for (std::size_t j = 0; j < size; ++j) {
-      if (is_zero(x + j * Lanes)) continue;
-      double* HWY_RESTRICT row = sum.at(j, 0);
-      double lead[Lanes], keep[Lanes], take[Lanes];
-#pragma omp simd
-      for (std::size_t l = 0; l < Lanes; ++l) {
-        lead[l] = x[j * Lanes + l];
-        const double before = row[j * Lanes + l];
-        const double after = before + weight[l] * lead[l] * lead[l];
-        const double inverse = 1 / (after + least_pivot);
-        keep[l] = after > least_pivot ? before * inverse : 1;
-        take[l] = after > least_pivot ? weight[l] * lead[l] * inverse : 0;
-        weight[l] *= keep[l];
-        row[j * Lanes + l] = after;
+      const Vector lead = hn::Load(tag, x + j * stride);
+      if (is_zero(lead)) continue;
+      double* row = sum + j * (size + 1) * Lanes;
+      const Vector before = hn::Load(tag, row + j * Lanes);
+      const Vector pull = hn::Mul(weight, lead);
+      const Vector after = hn::MulAdd(pull, lead, before);
+      const Vector inverse = hn::Div(one, hn::Max(after, least_pivot));
+      const auto filled = hn::Gt(after, least_pivot);
+      const Vector keep = hn::IfThenElse(filled, hn::Mul(before, inverse), one);
+      const Vector take = hn::IfThenElseZero(filled, hn::Mul(pull, inverse));
+      hn::Store(after, tag, row + j * Lanes);
+      for (std::size_t k = j + 1; k <= size; ++k) {
+        const Vector own = hn::Load(tag, x + k * stride);
+        const Vector old = hn::Load(tag, row + k * Lanes);
+        hn::Store(hn::NegMulAdd(lead, old, own), tag, x + k * stride);
+        hn::Store(hn::MulAdd(keep, old, hn::Mul(take, own)), tag, row + k * Lanes);
       }
-      for (std::size_t k = (j + 1) * Lanes; k <= size * Lanes; k += Lanes) {
-#pragma omp simd
-        for (std::size_t l = 0; l < Lanes; ++l) {
-          const double own = x[k + l];
-          x[k + l] = own - lead[l] * row[k + l];
-          row[k + l] = keep[l] * row[k + l] + take[l] * own;
-        }
-      }
+      weight = hn::Mul(weight, keep);
       if (is_zero(weight)) return;
     }
-    for (std::size_t l = 0; l < Lanes; ++l)
-      sum.pivot(size)[l] += weight[l] * x[size * Lanes + l] * x[size * Lanes + l];
-  }
-
-  static HWY_INLINE void broadcast(const double* row, Triangle& sum) {
-    double* HWY_RESTRICT x = sum.spare_row();
-    for (std::size_t k = 0, size = sum.size(); k <= size; ++k) {
-      for (std::size_t l = 0; l < Lanes; ++l) x[k * Lanes + l] = row[k];
-    }
+    const Vector rest = hn::Load(tag, x + size * stride);
+    add_product(hn::Mul(weight, rest), rest, sum + size * (size + 2) * Lanes);
   }
 
   static void add(Triangle& sum, const double* row, const double* weights) {
-    broadcast(row, sum);
-    absorb(sum, weights);
+    const std::size_t size = Size > 0 ? Size : sum.size();
+    HWY_ALIGN double room[(Size + 1) * stride];
+    double* x = Size > 0 ? room : sum.spare_row();
+    double* entries = sum.at(0, 0);
+    for (std::size_t l = 0; l < Lanes; l += hn::Lanes(tag)) {
+      broadcast(row, size, x);
+      absorb(entries + l, size, x, hn::LoadU(tag, weights + l));
+    }
   }
 
   // The last rows go first: they are the shortest, and most find their own pivot empty.
   static void add_through(Triangle& sum, const Triangle& other, std::size_t first,
                           const double* map) {
-    const std::size_t width = sum.size() + 1;
-    double* HWY_RESTRICT x = sum.spare_row();
-    for (std::size_t i = other.size(); i-- > first;) {
-      if (is_zero(other.pivot(i))) continue;
-      broadcast(map + (i - first) * width, sum);
-      for (std::size_t j = i + 1; j < other.size(); ++j) {
-        const double* HWY_RESTRICT factor = other.at(i, j);
-        const double* HWY_RESTRICT from = map + (j - first) * width;
-        for (std::size_t k = 0; k < width; ++k) {
-#pragma omp simd
-          for (std::size_t l = 0; l < Lanes; ++l) x[k * Lanes + l] += factor[l] * from[k];
+    const std::size_t size = Size > 0 ? Size : sum.size();
+    const std::size_t count = other.size();
+    HWY_ALIGN double room[(Size + 1) * stride];
+    double* x = Size > 0 ? room : sum.spare_row();
+    double* entries = sum.at(0, 0);
+    const double* terms = other.at(0, 0);
+    for (std::size_t i = count; i-- > first;) {
+      for (std::size_t l = 0; l < Lanes; l += hn::Lanes(tag)) {
+        const double* term = terms + i * (count + 1) * Lanes + l;
+        const Vector weight = hn::Load(tag, term + i * Lanes);
+        if (is_zero(weight)) continue;
+        broadcast(map + (i - first) * (size + 1), size, x);
+        for (std::size_t j = i + 1; j < count; ++j) {
+          const Vector factor = hn::Load(tag, term + j * Lanes);
+          const double* from = map + (j - first) * (size + 1);
+          for (std::size_t k = 0; k <= size; ++k)
+            add_product(factor, hn::Set(tag, from[k]), x + k * stride);
         }
+        add_product(hn::Set(tag, 1), hn::Load(tag, term + count * Lanes), x + size * stride);
+        absorb(entries + l, size, x, weight);
       }
-      for (std::size_t l = 0; l < Lanes; ++l)
-        x[(width - 1) * Lanes + l] += other.at(i, other.size())[l];
-      absorb(sum, other.pivot(i));
     }
-    for (std::size_t l = 0; l < Lanes; ++l) sum.pivot(width - 1)[l] += other.least()[l];
+    for (std::size_t l = 0; l < Lanes; ++l) sum.pivot(size)[l] += other.least()[l];
   }
 };
 
-void add_row(Triangle& sum, const double* row, const double* weights) {
-  (sum.lanes() == 1 ? Row<1>::add : Row<Triangle::wide>::add)(sum, row, weights);
+template <std::size_t Lanes, std::size_t... Size>
+Triangle::Kernels kernels_among(std::size_t size, std::index_sequence<Size...> /*sizes*/) {
+  constexpr std::array all{
+      Triangle::Kernels{Row<Lanes, Size>::add, Row<Lanes, Size>::add_through}...};
+  return all[size < all.size() ? size : 0];
 }
 
-void add_rows(Triangle& sum, const Triangle& other, std::size_t first, const double* map) {
-  (sum.lanes() == 1 ? Row<1>::add_through : Row<Triangle::wide>::add_through)(sum, other, first,
-                                                                              map);
+Triangle::Kernels kernels_for(std::size_t size, std::size_t lanes) {
+  constexpr std::make_index_sequence<13> unrolled;
+  return lanes == 1 ? kernels_among<1>(size, unrolled)
+                    : kernels_among<Triangle::wide>(size, unrolled);
 }
 
 }  // namespace odegraft::HWY_NAMESPACE
@@ -104,16 +123,13 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace odegraft {
 
-HWY_EXPORT(add_row);
-HWY_EXPORT(add_rows);
+HWY_EXPORT(kernels_for);
 
-void Triangle::add(const double* row, const double* weights) {
-  HWY_DYNAMIC_DISPATCH(add_row)(*this, row, weights);
-}
-
-void Triangle::add_through(const Triangle& other, std::size_t first, const double* map) {
-  HWY_DYNAMIC_DISPATCH(add_rows)(*this, other, first, map);
-}
+Triangle::Triangle(std::size_t size, std::size_t lanes)
+    : size_(size),
+      lanes_(lanes),
+      entries_((size + 2) * (size + 1) * lanes),
+      kernels_(HWY_DYNAMIC_DISPATCH(kernels_for)(size, lanes)) {}
 
 }  // namespace odegraft
 #endif

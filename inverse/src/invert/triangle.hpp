@@ -18,8 +18,13 @@ class Triangle {
  public:
   static constexpr std::size_t wide = 8;
 
-  Triangle(std::size_t size, std::size_t lanes)
-      : size_(size), lanes_(lanes), entries_((size + 2) * (size + 1) * lanes) {}
+  /// For one size, one number of lanes and one instruction set.
+  struct Kernels {
+    void (*add)(Triangle&, const double*, const double*);
+    void (*add_through)(Triangle&, const Triangle&, std::size_t, const double*);
+  };
+
+  Triangle(std::size_t size, std::size_t lanes);
 
   [[nodiscard]] std::size_t size() const { return size_; }
   [[nodiscard]] std::size_t lanes() const { return lanes_; }
@@ -35,11 +40,13 @@ class Triangle {
   void clear() { std::ranges::fill(entries_, 0); }
 
   /// Adds weights * (row · x)². The row has size + 1 entries, which all lanes share.
-  void add(const double* row, const double* weights);
+  void add(const double* row, const double* weights) { kernels_.add(*this, row, weights); }
 
   /// Adds another sum's terms from `first` on, whose variables from there on are `map` times these:
   /// a matrix with rows of size + 1 entries.
-  void add_through(const Triangle& other, std::size_t first, const double* map);
+  void add_through(const Triangle& other, std::size_t first, const double* map) {
+    kernels_.add_through(*this, other, first, map);
+  }
 
   /// Room for a row on its way in.
   double* spare_row() { return at(size_ + 1, 0); }
@@ -47,6 +54,7 @@ class Triangle {
  private:
   std::size_t size_, lanes_;
   AlignedVector<double> entries_;
+  Kernels kernels_;
 };
 
 }  // namespace odegraft
