@@ -9,7 +9,7 @@ odegraft_module(inverse
     src/invert/bounded.cpp src/invert/descent.cpp src/invert/description.cpp
     src/invert/frozen_network.cpp src/invert/invert.cpp src/invert/plant.cpp src/invert/record.cpp
     src/invert/shape.cpp src/invert/smoother.cpp src/invert/statics.cpp src/invert/steps.cpp
-    src/invert/triangle.cpp src/invert/tuning.cpp
+    src/invert/strength.cpp src/invert/triangle.cpp src/invert/tuning.cpp
   PUBLIC odegraft::core
   PRIVATE Ceres::ceres fmt::fmt hwy::hwy
   HEADER_ONLY Boost::headers Eigen3::Eigen)

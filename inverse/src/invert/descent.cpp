@@ -30,21 +30,27 @@ class Descent {
       solution_.converged = minimize(round + 1 < most_rounds ? 3 + 4 * round : 200);
       const bool linear =
           path_.steps.isApprox(steps, 1e-7) && path_.gradients.isApprox(gradients, 1e-7);
-      if (solution_.converged && linear) return;
+      // Tuning again is of no use if the steps have left the likelihood as it was.
+      if (solution_.converged &&
+          (linear || std::abs(deviance_of(problem_, smooth) - tuned.deviance) < negligible))
+        return;
     }
   }
 
   void fit_closely() {
-    const ArrayXd influence = influences(problem_.record, path_);
-    const auto count = static_cast<double>(problem_.record.data.size());
+    const Record& record = problem_.record;
+    const ArrayXd influence = influences(record, path_);
+    const auto count = static_cast<double>(record.data.size());
     for (const double share : {1e-1, 1e-3, 1e-5}) {
-      solution_.setting = {.correlations = std::vector<double>(problem_.record.correlations.size()),
-                           .variance = share * problem_.record.variation / count + path_.floor,
+      solution_.setting = {.correlations = std::vector<double>(record.correlations.size()),
+                           .variance = share * record.variation / count + path_.floor,
                            .statics = problem_.statics.size()};
       for (const double each : influence)
-        solution_.setting.priors.push_back({{1, 0, problem_.record.axes.size() - 1}, share * each});
+        solution_.setting.priors.push_back({{1, 0, record.axes.size() - 1}, share * each});
       solution_.penalty = infinity;
-      minimize(10);
+      minimize(10, 0.1);
+      if (path_.residuals.squaredNorm() < std::min(2 * record.scatter, 0.01 * record.variation))
+        return;
     }
   }
 
@@ -73,10 +79,11 @@ class Descent {
             each / (shifts + 1e-6)};
   }
 
-  // True if it has converged.
-  bool minimize(int iterations) {
+  // True if it has converged: no step promises over `tolerance` of the objective.
+  bool minimize(int iterations, double tolerance = 1e-6) {
     constexpr double most_damping = 1e5;
-    const ArrayXd influence = influences(problem_.record, path_);
+    const ArrayXd influence =
+        problem_.options.bounds.empty() ? ArrayXd() : influences(problem_.record, path_);
     const double variance = solution_.setting.variance;
     const double noise = variance * static_cast<double>(problem_.record.data.size());
     double share = 0;
@@ -86,7 +93,7 @@ class Descent {
       if (!full) return false;
       const double misfit = smoother.misfit(path_);
       const double gain = misfit + solution_.penalty - full->objective();
-      if (gain <= 0.01 * variance + 1e-6 * full->objective() + 10 * path_.floor) return true;
+      if (gain <= 0.01 * variance + tolerance * full->objective() + 10 * path_.floor) return true;
       if (iteration == iterations) return false;
       // Under a new setting there is no cost to compare with, so a step need only do about as it
       // promised.

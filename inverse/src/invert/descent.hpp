@@ -20,8 +20,8 @@ struct Solution {
 void descend(Plant& plant, const Linearized& problem, std::span<const Range> bounds,
              Solution& solution);
 
-/// Fits the data ever more closely, whatever the options' penalty, to give descend() a start. From
-/// a poor one, a nonlinear system's whole signal can look like noise.
+/// Fits the data ever more closely, down to their scatter, whatever the options' penalty, to give
+/// descend() a start. From a poor one, a nonlinear system's whole signal can look like noise.
 void fit_closely(Plant& plant, const Linearized& problem, std::span<const Range> bounds,
                  Solution& solution);
 

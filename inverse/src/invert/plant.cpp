@@ -24,8 +24,9 @@ MatrixXd exponential(MatrixXd x) {
 }  // namespace
 
 Plant::Plant(Solver& solver, const Experiment& experiment, const Record& record,
-             std::span<const std::size_t> unknown, const Statics& statics)
+             std::span<const std::size_t> unknown, const Statics& statics, Solver* scout)
     : solver_(solver),
+      scout_(scout),
       system_(solver.system()),
       record_(record),
       unknown_(unknown),
@@ -149,6 +150,17 @@ bool Plant::observe(Path& path, Index node) {
   return true;
 }
 
+bool Plant::integrate(Solver& solver, const Problem& problem, Path& path) {
+  reset(result_, problem);
+  solver.check_interruption();
+  solver.integrate({&problem, 1}, {&result_, 1});
+  path.solver_steps += result_.work.steps;
+  if (path.solver_steps > path.most_solver_steps)
+    result_.status = {Outcome::too_much_work, problem.t0,
+                      "This trial is far costlier than the last."};
+  return result_.status.ok();
+}
+
 bool Plant::step(Path& path, Index node) {
   const double from = record_.times[node];
   const double to = record_.times[node + 1];
@@ -165,17 +177,24 @@ bool Plant::step(Path& path, Index node) {
                         &wanted_,
                         seed_.size() / n_,
                         seed_};
-  reset(result_, problem);
-  solver_.check_interruption();
-  solver_.integrate({&problem, 1}, {&result_, 1});
-  path.solver_steps += result_.work.steps;
-  if (path.solver_steps > path.most_solver_steps)
-    result_.status = {Outcome::too_much_work, from, "This trial is far costlier than the last."};
-  if (!result_.status.ok()) {
-    path.status = result_.status;
-    return false;
-  }
+  const Sensitivities none;
+  Problem plain = problem;
+  plain.wanted = &none;
+  plain.columns = 0;
+  plain.seed = {};
+  bool solved = integrate(solver_, scout_ != nullptr ? plain : problem, path);
   std::ranges::copy(result_.states, &path.states(0, node + 1));
+  if (solved && scout_ != nullptr)
+    solved = integrate(*scout_, problem, path) || integrate(solver_, problem, path);
+  if (solved) {
+    read_sensitivities(path, node);
+  } else {
+    path.status = result_.status;
+  }
+  return solved;
+}
+
+void Plant::read_sensitivities(Path& path, Index node) {
   auto block = path.steps.middleCols(node * width_, width_).setZero();
   for (Index i = 0; i < n_; ++i) {
     const double* next = result_.sensitivities(0, i);
@@ -184,7 +203,6 @@ bool Plant::step(Path& path, Index node) {
       chain(system_.layout().parameter(p), *next++, block.row(i));
     for (Index j = 0; j < 2 * m_; ++j) block(i, width_ - 2 * m_ + j % 2 * m_ + j / 2) = *next++;
   }
-  return true;
 }
 
 bool Plant::simulate(Path& path) {
@@ -196,24 +214,29 @@ bool Plant::simulate(Path& path) {
   return observe(path, path.states.cols() - 1);
 }
 
-void Plant::solve_whole(const Path& path) {
-  for (Index i = 0; i < m_; ++i) conditions_.inputs[unknown_[i]] = input(path.inputs, i);
-  solver_.solve(conditions_, record_.times, {}, result_);
-}
-
 double Plant::squares(Path& path) {
+  constexpr std::size_t enough = 100;  // Rows.
   if (!begin(path)) return infinity;
-  solve_whole(path);
+  for (Index i = 0; i < m_; ++i) conditions_.inputs[unknown_[i]] = Input(path.inputs(i, 0));
+  std::vector<double> times;
+  std::vector<Record::Datum> data;
+  const std::size_t series = record_.correlations.size();
+  for (std::size_t i = 0; i < record_.data.size(); ++i) {
+    if (i / series % (1 + record_.data.size() / series / enough) != 0) continue;
+    times.push_back(record_.times[data.emplace_back(record_.data[i]).row]);
+  }
+  solver_.solve(conditions_, times, {}, result_);
   double sum = 0;
-  for (const Record::Datum& x : record_.data)
-    sum += std::pow(x.residual(result_.value(x.row, x.observable)), 2);
+  for (std::size_t row = 0; row < data.size(); ++row)
+    sum += std::pow(data[row].residual(result_.value(row, data[row].observable)), 2);
   return std::isfinite(sum) ? sum : infinity;
 }
 
 // A network's derivatives are good only along smooth changes, so these come from the equations,
 // along its answer.
 bool Plant::simulate_whole(Path& path) {
-  solve_whole(path);
+  for (Index i = 0; i < m_; ++i) conditions_.inputs[unknown_[i]] = input(path.inputs, i);
+  solver_.solve(conditions_, record_.times, {}, result_);
   path.status = result_.status;
   if (!path.status.ok()) return false;
   std::ranges::copy(result_.states, path.states.data());

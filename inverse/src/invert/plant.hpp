@@ -30,15 +30,15 @@ struct Path {
 /// Solves and linearises a record interval by interval, so that the cost is linear in its length.
 class Plant {
  public:
-  /// All must outlive it.
+  /// All must outlive it. A scout, if there is one, gives the sensitivities.
   Plant(Solver& solver, const Experiment& experiment, const Record& record,
-        std::span<const std::size_t> unknown, const Statics& statics);
+        std::span<const std::size_t> unknown, const Statics& statics, Solver* scout = nullptr);
 
   /// Fills in a path from its inputs and statics. Each of these returns false, and sets the status,
   /// on failure.
   bool simulate(Path& path);
 
-  /// The sum of squared residuals alone, from one plain solve; infinite on failure.
+  /// The sum of some of the squared residuals, for constant inputs; infinite on failure.
   double squares(Path& path);
 
   /// Whether the next three can be used, to choose each input with the states so far in view.
@@ -52,7 +52,8 @@ class Plant {
   [[nodiscard]] Input input(const MatrixXd& values, Index i) const;
 
  private:
-  void solve_whole(const Path& path);
+  bool integrate(Solver& solver, const Problem& problem, Path& path);
+  void read_sensitivities(Path& path, Index node);
   bool simulate_whole(Path& path);
   void linearize_rates(Path& path, Index node);
   void load(Formulas& formulas, double t, const VectorXd& states, const VectorXd& unknown) const;
@@ -62,6 +63,7 @@ class Plant {
   void chain(std::size_t variable, double derivative, Row&& row) const;
 
   Solver& solver_;
+  Solver* scout_;
   const System& system_;
   const Record& record_;
   std::span<const std::size_t> unknown_;

@@ -8,7 +8,7 @@ namespace odegraft {
 namespace {
 
 // From each value's distance to the line through its two neighbours (Gasser and others, 1986).
-double scatter(std::span<const Measurement> series, std::span<const double> times) {
+double scatter_of(std::span<const Measurement> series, std::span<const double> times) {
   double squares = 0;
   double size = 0;
   for (std::size_t i = 1; i + 1 < series.size(); ++i) {
@@ -84,7 +84,9 @@ Record::Record(const Experiment& experiment, const System& system, std::span<con
         std::max(noise.empty() ? 0 : noise[observable].sigma.value_or(0), known ? own->sigma : 0);
     calibrated = calibrated && known;
     stated = stated && sigma > 0;
-    if (sigma == 0) sigma = scatter(std::span(all).subspan(begin, end - begin), experiment.times);
+    const double seen = scatter_of(std::span(all).subspan(begin, end - begin), experiment.times);
+    if (sigma == 0) sigma = seen;
+    scatter += static_cast<double>(end - begin) * std::pow(seen / sigma, 2);
     double mean = 0;
     for (std::size_t i = begin; i < end; ++i)
       mean += all[i].value / static_cast<double>(end - begin);

@@ -31,6 +31,7 @@ struct Record {
   std::vector<double> correlations;  ///< Of each series, as calibrated.
   double signal = 0;
   double variation = 0;    ///< The weighted sum of squares about each series' mean.
+  double scatter = 0;      ///< As much of that as changes from one sample to the next.
   bool stated = true;      ///< The weights are 1 / sigma, and not just in proportion to that.
   bool calibrated = true;  ///< Each sigma is at least a fit's residual, model error included.
 

@@ -20,7 +20,16 @@ double exponential_tail(double x, Index a, double term) {
   return sum;
 }
 
+double squared_gain(const Shape& x) {
+  return x.is_stationary() ? 2 / (x.rate * stationary_covariance(x.order - 1, x.order - 1)) : 1;
+}
+
 }  // namespace
+
+double Shape::power(double frequency) const {
+  const double each = (is_stationary() ? rate * rate : 1) / (rate * rate + frequency * frequency);
+  return squared_gain(*this) * std::pow(each, order);
+}
 
 void Shape::step(double h, RowMatrix& map) const {
   constexpr double forgotten = 50;  // A decay by this many e-folds is complete.
@@ -32,8 +41,7 @@ void Shape::step(double h, RowMatrix& map) const {
   }
   const double x = is_stationary() ? std::min(rate * h, forgotten) : h;
   const double decay = is_stationary() ? std::exp(-x) : 1;
-  const double gain =
-      is_stationary() ? std::sqrt(2 / (rate * stationary_covariance(order - 1, order - 1))) : 1;
+  const double gain = std::sqrt(squared_gain(*this));
   double term = decay;
   for (Index a = 0; a < order; ++a) {
     map.topLeftCorner(order, order).diagonal(a).setConstant(term);

@@ -24,6 +24,9 @@ struct Shape {
   /// How many length scales the record spans.
   [[nodiscard]] double length_scales() const { return rate / rate_per_length(); }
 
+  /// The input's spectral density at an angular frequency, for a strength of 1.
+  [[nodiscard]] double power(double frequency) const;
+
   /// The variables after a step h, from those before it and, in the last column, from w times the
   /// root of h.
   void step(double h, RowMatrix& map) const;

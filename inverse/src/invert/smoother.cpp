@@ -16,6 +16,13 @@ Eigen::Map<const RowMatrix> rows_of(const Triangle& sum) {
   return {sum.at(0, 0), size, size + 1};
 }
 
+// Of a row and the entries of x from `first` on.
+double dot(const double* row, const VectorXd& x, Index first) {
+  double sum = 0;
+  for (Index j = first; j < x.size(); ++j) sum += row[j - first] * x[j];
+  return sum;
+}
+
 // The variance of row · x, where the covariance of x is kept as a Triangle with no constants.
 double variance_of(const double* row, const Triangle& covariance) {
   const auto terms = rows_of(covariance);
@@ -30,13 +37,12 @@ double variance_of(const double* row, const Triangle& covariance) {
 
 // Adds the covariance of `effect` times the leading variables of a policy's rows, about the values
 // that it gives.
-void add_freedom(Triangle& covariance, const MatrixXd& effect,
-                 const Eigen::Map<const RowMatrix>& rows) {
-  const Index count = rows.rows();
-  MatrixXd moves = MatrixXd::Zero(effect.rows() + 1, count);
-  moves.topRows(effect.rows()) =
-      rows.leftCols(count).triangularView<Eigen::UnitUpper>().solve<Eigen::OnTheRight>(effect);
-  for (Index i = 0; i < count; ++i) {
+void add_freedom(Triangle& covariance, const Eigen::Ref<const RowMatrix>& effect,
+                 const Eigen::Map<const RowMatrix>& rows, MatrixXd& moves) {
+  moves.setZero(effect.rows() + 1, rows.rows());
+  for (Index i = 0; i < rows.rows(); ++i) {
+    moves.col(i).head(effect.rows()) = effect.col(i);
+    for (Index j = 0; j < i; ++j) moves.col(i) -= rows(j, i) * moves.col(j);
     const double variance = 1 / rows(i, i);
     covariance.add(moves.col(i).data(), &variance);
   }
@@ -45,14 +51,14 @@ void add_freedom(Triangle& covariance, const MatrixXd& effect,
 }  // namespace
 
 Smoother::Smoother(const Record& record, const Path& path, const Statics& statics,
-                   const Setting& setting)
+                   const Setting& setting, Index nodes)
     : record_(record),
       path_(path),
       statics_(statics),
       setting_(setting),
       n_(path.states.rows()),
       m_(path.inputs.rows()),
-      nodes_(path.inputs.cols()),
+      nodes_(nodes),
       size_(n_),
       shape_maps_(m_),
       shape_steps_(m_, -1) {
@@ -71,7 +77,7 @@ double Smoother::weight(Index input, Index node) const {
 }
 
 RowMatrix Smoother::start_rows(Index input) const {
-  return setting_.priors[input].shape.start(1 / static_cast<double>(nodes_));
+  return setting_.priors[input].shape.start(1 / static_cast<double>(record_.nodes()));
 }
 
 // These three write rows over [x, 1].
@@ -94,8 +100,7 @@ void Smoother::raw_residual(std::size_t datum, double* row) const {
   }
 }
 
-void Smoother::whitened_residual(std::size_t datum, double* row) const {
-  raw_residual(datum, row);
+void Smoother::whiten(std::size_t datum, double* row) const {
   const Record::Datum& x = record_.data[datum];
   const double rho = setting_.correlations[x.series];
   if (rho == 0 || !x.linked) return;
@@ -118,9 +123,10 @@ void Smoother::make_map(Index node) {
   const Index inputs = n_ + statics_.size();
   const auto step = path_.steps.middleCols(node * (inputs + 2 * m_), inputs + 2 * m_);
   for (Index r = 0; r < n_; ++r) {
-    double* row = &map_(r, 0);
-    double* by_x = row + m_;
-    for (Index j = 0; j < map_.cols(); ++j) row[j] = j >= m_ && j < m_ + n_ ? step(r, j - m_) : 0;
+    map_.row(r) = step(r, inputs + m_) * map_.row(shape_at_[0]);
+    for (Index i = 1; i < m_; ++i) map_.row(r) += step(r, inputs + m_ + i) * map_.row(shape_at_[i]);
+    double* by_x = &map_(r, m_);
+    for (Index j = 0; j < n_; ++j) by_x[j] = step(r, j);
     for (Index j = 0; j < setting_.statics; ++j) {
       by_x[statics_at_ + j] = step(r, n_ + j);
       by_x[size_] -= step(r, n_ + j) * path_.statics[j];
@@ -130,8 +136,6 @@ void Smoother::make_map(Index node) {
       const double early = step(r, inputs + i);
       const double late = step(r, inputs + m_ + i);
       add_input(i, early, by_x);
-      const double* next = &map_(shape_at_[i], 0);
-      for (Index j = 0; j < map_.cols(); ++j) row[j] += late * next[j];
       if (shape.is_stationary()) by_x[shape_at_[i] + shape.order] += late;
       by_x[size_] -= early * path_.inputs(i, node) + late * path_.inputs(i, node + 1);
     }
@@ -159,7 +163,8 @@ RowMatrix Smoother::start_map() const {
 void Smoother::add_node(Triangle& sum, Index node, const Springs& springs) {
   row_.head(m_).setZero();
   for (std::size_t i = record_.first[node]; i < record_.first[node + 1]; ++i) {
-    whitened_residual(i, &row_[m_]);
+    raw_residual(i, &row_[m_]);
+    whiten(i, &row_[m_]);
     sum.add(row_.data(), ones.data());
   }
   for (Index i = 0; i < springs.weights.rows(); ++i) {
@@ -205,27 +210,28 @@ Triangle Smoother::sweep(const ArrayXXd& strengths, const Springs& springs,
   Triangle later = now;
   add_node(later, nodes_ - 1, springs);
   log_determinant.setZero(lanes);
-  ArrayXd product = ArrayXd::Ones(lanes);
+  Lanes product = ones;
   const Index stride = m_ * map_.cols();
   if (lanes == 1) policies_.resize((nodes_ - 1) * stride);
   for (Index node = nodes_ - 2; node >= 0; --node) {
     make_map(node);
     now.clear();
-    for (Index i = 0; i < m_; ++i)
-      Eigen::Map<ArrayXd>(now.pivot(i), lanes) = strengths.col(i) * weight(i, node);
+    for (Index i = 0; i < m_; ++i) {
+      for (Index l = 0; l < lanes; ++l) now.pivot(i)[l] = strengths(l, i) * weight(i, node);
+    }
     now.add_through(later, m_, map_.data());
     add_node(now, node, springs);
     for (Index i = 0; i < m_; ++i) {
-      product *= lanes_of(now, now.pivot(i)) / (strengths.col(i) * weight(i, node));
-      if (product.maxCoeff() < 1e100) continue;
-      log_determinant += product.log();
-      product.setOnes();
+      for (Index l = 0; l < lanes; ++l) {
+        product[l] *= now.pivot(i)[l] / (strengths(l, i) * weight(i, node));
+        if (product[l] > 1e100) log_determinant[l] += std::log(std::exchange(product[l], 1));
+      }
     }
     if (lanes == 1) std::copy_n(now.at(0, 0), stride, &policies_[node * stride]);
     std::swap(now, later);
   }
   Triangle first = add_start(later, strengths, springs);
-  log_determinant += product.log();
+  log_determinant += lanes_of(first, product.data()).log();
   for (std::size_t j = 0; j < first.size(); ++j)
     log_determinant += lanes_of(first, first.pivot(j)).log();
   return first;
@@ -238,7 +244,8 @@ Smoother::Evidence Smoother::weigh(std::size_t input, const Lanes& strengths) {
   ArrayXd deviances;
   const Triangle first = sweep(all, {}, deviances);
 
-  auto spare = static_cast<double>(record_.data.size());
+  const auto data = std::span(record_.data).first(record_.first[nodes_]);
+  auto spare = static_cast<double>(data.size());
   for (Index i = 0; i < m_; ++i) {
     const RowMatrix rows = start_rows(i);
     deviances -= static_cast<double>(rows.rows()) * all.col(i).log() +
@@ -246,15 +253,16 @@ Smoother::Evidence Smoother::weigh(std::size_t input, const Lanes& strengths) {
     spare -= static_cast<double>(rows.cols() - rows.rows());
   }
   ArrayXd links = ArrayXd::Zero(std::ssize(setting_.correlations));
-  for (const Record::Datum& x : record_.data)
-    links[static_cast<Index>(x.series)] += x.linked ? 1 : 0;
+  for (const Record::Datum& x : data) links[static_cast<Index>(x.series)] += x.linked ? 1 : 0;
   deviances +=
       (links * (-ArrayXd::Map(setting_.correlations.data(), links.size()).square()).log1p()).sum();
 
-  const ArrayXd least = lanes_of(first, first.least()) + path_.floor;
+  Evidence result{};
+  std::ranges::copy(deviances, result.complexities.begin());
+  const double seen = static_cast<double>(data.size()) / static_cast<double>(record_.data.size());
+  const ArrayXd least = lanes_of(first, first.least()) + seen * path_.floor;
   const ArrayXd variances = (least / std::max(spare, 1.0)).max(setting_.least_variance);
   deviances += least / variances + spare * variances.log();
-  Evidence result{};
   for (std::size_t l = 0; l < Triangle::wide; ++l) {
     const auto at = static_cast<Index>(l);
     result.deviances[l] = std::isfinite(deviances[at]) ? deviances[at] : infinity;
@@ -319,20 +327,18 @@ Forecast Smoother::follow(Plant* plant, std::span<const Range> bounds) {
     if (steers && !plant->observe(path, node)) return forecast;
     if (steers) x.segment(m_, n_) = path.states.col(node) - path_.states.col(node);
     for (std::size_t i = record_.first[node]; i < record_.first[node + 1]; ++i) {
-      whitened_residual(i, row_.data());
-      forecast.misfit += std::pow(row_.head(size_ + 1).dot(x.tail(size_ + 1)), 2);
       raw_residual(i, row_.data());
-      forecast.rss +=
-          std::pow(row_.head(size_ + 1).dot(x.tail(size_ + 1)) / record_.data[i].weight, 2);
+      forecast.rss += std::pow(dot(row_.data(), x, m_) / record_.data[i].weight, 2);
+      whiten(i, row_.data());
+      forecast.misfit += std::pow(dot(row_.data(), x, m_), 2);
     }
     if (node + 1 == nodes_) break;
     for (Index i = m_ - 1; i >= 0; --i) {
-      forecast.noises(i, node) = x[i] =
-          -policy(node).row(i).tail(x.size() - i - 1).dot(x.tail(x.size() - i - 1));
+      forecast.noises(i, node) = x[i] = -dot(policy(node).row(i).data() + i + 1, x, i + 1);
       forecast.penalty += setting_.priors[i].strength * weight(i, node) * x[i] * x[i];
     }
     make_map(node);
-    next.noalias() = map_.lazyProduct(x);
+    for (Index j = 0; j < size_; ++j) next[j] = dot(&map_(j, 0), x, 0);
     x.segment(m_, size_) = next;
     read_inputs(x, bounds, &path.inputs(0, node + 1));
     if (!next.allFinite())
@@ -363,10 +369,11 @@ Variances Smoother::variances() {
   Triangle now(size_, 1);
   Triangle next = now;
   const RowMatrix start = start_map();
-  add_freedom(now, start.leftCols(start.cols() - 1), rows_of(*first_));
+  MatrixXd moves;
+  add_freedom(now, start.leftCols(start.cols() - 1), rows_of(*first_), moves);
   for (Index j = 0; j < setting_.statics; ++j)
     result.statics[j] = variance_of(row_.setUnit(statics_at_ + j).data(), now);
-  RowMatrix gains;
+  RowMatrix gains(m_, size_);
   RowMatrix closed_loop = RowMatrix::Zero(size_, size_ + 1);  // Transposed.
   for (Index node = 0;; ++node) {
     for (Index i = 0; i < m_; ++i) {
@@ -374,20 +381,25 @@ Variances Smoother::variances() {
       result.inputs(i, node) = variance_of(row_.data(), now);
     }
     for (std::size_t i = record_.first[node]; i < record_.first[node + 1]; ++i) {
-      whitened_residual(i, row_.data());
+      raw_residual(i, row_.data());
+      whiten(i, row_.data());
       result.freedom += variance_of(row_.data(), now);
     }
     if (node + 1 == nodes_) return result;
     make_map(node);
     const auto rows = policy(node);
-    gains = rows.leftCols(m_).triangularView<Eigen::UnitUpper>().solve(-rows.middleCols(m_, size_));
-    for (Index i = 0; i < m_; ++i)
+    closed_loop.leftCols(size_) = map_.middleCols(m_, size_).transpose();
+    for (Index i = m_ - 1; i >= 0; --i) {
+      gains.row(i) = -rows.row(i).segment(m_, size_);
+      for (Index j = i + 1; j < m_; ++j) gains.row(i) -= rows(i, j) * gains.row(j);
       result.noises(i, node) = 1 / rows(i, i) + variance_of(&gains(i, 0), now);
-    closed_loop.leftCols(size_) =
-        (map_.middleCols(m_, size_) + map_.leftCols(m_).lazyProduct(gains)).transpose();
+      for (Index j = 0; j < size_; ++j) {
+        for (Index k = 0; k < size_; ++k) closed_loop(j, k) += gains(i, j) * map_(k, i);
+      }
+    }
     next.clear();
     next.add_through(now, 0, closed_loop.data());
-    add_freedom(next, map_.leftCols(m_), rows);
+    add_freedom(next, map_.leftCols(m_), rows, moves);
     std::swap(now, next);
   }
 }

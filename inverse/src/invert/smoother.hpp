@@ -58,12 +58,17 @@ struct Variances {
 class Smoother {
  public:
   /// All must outlive it, and the setting's shapes, statics and zero correlations must not change.
-  Smoother(const Record& record, const Path& path, const Statics& statics, const Setting& setting);
+  /// It sees the record's first `nodes`.
+  Smoother(const Record& record, const Path& path, const Statics& statics, const Setting& setting,
+           Index nodes);
 
   using Lanes = std::array<double, Triangle::wide>;
   /// -2 log of the data's likelihood, up to a constant, and the residuals' likeliest variance.
   struct Evidence {
     Lanes deviances, variances;
+    /// The deviance's part that does not depend on the residuals. Its slope by the logarithm of a
+    /// strength is minus the numbers that the data determine in that input.
+    Lanes complexities;
   };
   /// For each of these strengths of one input's penalty.
   Evidence weigh(std::size_t input, const Lanes& strengths);
@@ -87,7 +92,7 @@ class Smoother {
   [[nodiscard]] RowMatrix start_map() const;
   [[nodiscard]] RowMatrix start_rows(Index input) const;
   void raw_residual(std::size_t datum, double* row) const;
-  void whitened_residual(std::size_t datum, double* row) const;
+  void whiten(std::size_t datum, double* row) const;
   void add_input(Index input, double factor, double* row) const;
   [[nodiscard]] VectorXd first_variables(Forecast& forecast) const;
   void read_inputs(const VectorXd& x, std::span<const Range> bounds, double* inputs) const;

@@ -10,9 +10,10 @@ struct Linearized {
   const Path& path;
   const Statics& statics;
   const InvertOptions& options;
+  Index nodes = std::ssize(record.times);  ///< How many of the first are looked at.
 
   [[nodiscard]] Smoother smoother(const Setting& setting) const {
-    return {record, path, statics, setting};
+    return {record, path, statics, setting, nodes};
   }
   /// For a setting that is known to leave no direction free.
   [[nodiscard]] Smoother solved(const Setting& setting) const {
@@ -29,6 +30,7 @@ ArrayXd influences(const Record& record, const Path& path);
 struct Tuned {
   Setting setting;
   double deviance = infinity;
+  double freedom = 0;  ///< The numbers that the data determine in the input that was tuned last.
 };
 
 /// The setting that makes the data most likely, among those that the options allow, and then any of
