@@ -307,6 +307,10 @@ TEST_F(Cli, TrainsValidatesAndSolvesWithASurrogate) {
     EXPECT_NEAR(Table(result.out).numbers(1)[1], std::stod(a) + 0.5, 1e-4);
     EXPECT_THAT(result.err, mentions(count));
   }
+  put("s.csv", "t,s\n0,0\n0.2,0.1\n0.4,0.2\n0.6,0.3\n0.8,0.4\n1,0.5\n");
+  output(
+      "invert affine.toml s.csv --unknown u --surrogate net --no-guard --method lbfgs --report r");
+  EXPECT_THAT(get("r"), mentions("gives no band"));
   put("other.toml", example_model("antiderivative").source);
   EXPECT_THAT(complaint("solve other.toml --input u.csv --surrogate net"),
               mentions("other equations"));

@@ -77,8 +77,13 @@ std::vector<Inversion> invert_all(const Job& job, std::span<const Experiment> re
   for (Noise& x : noise) x.sigma = job.arguments.sigma ? job.arguments.sigma : x.sigma;
   SolverSettings settings = job.solver;
   settings.max_steps = settings.max_steps.value_or(20'000);  // From one sample to the next.
-  const auto [solver, scout, surrogate] = make_search_solvers(job.model.system, settings);
+  auto [solver, scout, surrogate] = make_search_solvers(job.model.system, settings);
   options.surrogate = surrogate.get();
+  if (!settings.rtol && !settings.surrogate) {
+    settings.rtol = 1e-5;  // Plenty for a start and for sensitivities.
+    scout = make_solver(job.model.system, settings);
+    options.scout = scout.get();
+  }
   return odegraft::invert(*solver, records, unknown_inputs(job), noise, options);
 }
 
@@ -116,11 +121,14 @@ void add_sweep_charts(Charts& charts, const std::string& name, const RecoveredIn
   }
 }
 
-// The first records are inverted again, for their sweeps.
-Charts charts_of(const Job& job, std::span<const Experiment> records) {
-  InvertOptions options = options_of(job);
-  options.sweep = true;
-  const std::vector<Inversion> found = invert_all(job, records, options);
+// The first record is inverted again if it has no sweep yet.
+Charts charts_of(const Job& job, std::span<const Experiment> records,
+                 std::vector<Inversion> found) {
+  if (found[0].status.ok() && found[0].inputs[0].strength > 0 && found[0].inputs[0].sweep.empty()) {
+    InvertOptions options = options_of(job);
+    options.sweep = true;
+    found[0] = invert_all(job, records.first(1), options)[0];
+  }
   const auto solver = make_solver(job.model.system);
   Charts charts;
   for (std::size_t r = 0; r < records.size(); ++r) {
@@ -144,9 +152,10 @@ Charts charts_of(const Job& job, std::span<const Experiment> records) {
 
 Result invert(const JobPointer& job) {
   const std::vector<std::size_t> unknown = unknown_inputs(*job);
-  const InvertOptions options = options_of(*job);
   std::vector<Experiment> records = job->experiments({.unknown_inputs = unknown});
-  const std::vector<Inversion> all = invert_all(*job, records, options);
+  InvertOptions options = options_of(*job);
+  options.sweep |= records.size() == 1 && !job->arguments.report.empty();
+  std::vector<Inversion> all = invert_all(*job, records, options);
 
   Result result{.table = ResultTable{{"t"}},
                 .extra = ResultTable{{"strength", "deviance", "rms_residual", "t"}}};
@@ -175,12 +184,16 @@ Result invert(const JobPointer& job) {
   }
   job->warn_of_new_experiments(records, result);
   job->warn_of_terms(answered, result);
-  result.verdict = result.status == Exit::done
-                       ? fmt::format("Recovered {}, with a 95% band.", listing(names))
-                       : "The inversion did not converge, so do not use its answer.";
+  result.verdict =
+      result.status == Exit::done
+          ? fmt::format(
+                "Recovered {}, {}.", listing(names),
+                all[0].inputs[0].strength > 0 ? "with a 95% band" : "but this method gives no band")
+          : "The inversion did not converge to a fit, so do not use its answer.";
   records.resize(std::min(records.size(), most_shown));
-  result.charts = [job, records = std::move(records)](const Result&) {
-    return charts_of(*job, records);
+  all.resize(records.size());
+  result.charts = [job, records = std::move(records), all = std::move(all)](const Result&) {
+    return charts_of(*job, records, all);
   };
   return result;
 }

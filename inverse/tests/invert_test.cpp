@@ -123,6 +123,26 @@ TEST(Invert, ItsBandCoversUnderUnstatedNoise) {
   EXPECT_THAT(result.coverage, testing::AllOf(testing::Ge(0.9), testing::Le(0.99)));
 }
 
+TEST(Invert, ItsBandCoversARandomWalk) {
+  const System system = scalar_model("u - x", 0, "[inputs]\nu = {}").system;
+  const auto solver = make_solver(system);
+  const std::vector<double> times = even_times(0, 10, 100);
+  constexpr int trials = 60;
+  for (const double noise : {0.1, 0.3}) {
+    Random random(1);
+    double coverage = 0;
+    for (int trial = 0; trial < trials; ++trial) {
+      std::vector<double> values(times.size());
+      for (double sum = 0; double& x : values) x = sum += random.normal() / 3;
+      const Input truth(times, values);
+      Experiment data = measure(system, system.default_case({truth}), times, noise, trial);
+      data.conditions.inputs[0] = Input();
+      coverage += Score(invert(*solver, data, 0).inputs.at(0), truth, times).coverage / trials;
+    }
+    EXPECT_GT(coverage, 0.9);
+  }
+}
+
 TEST(Invert, ChoosesNearlyTheBestStrengthForAPendulum) {
   const Recovery result = recover(*make_solver(example_model("forced_pendulum").system), 61, 0.01,
                                   {.sensors = 317}, {.sweep = true});
@@ -203,9 +223,8 @@ TEST(Invert, FindsAnInitialStateAndSaysWhatItCannotSeparate) {
   EXPECT_NEAR(start.parameters.at(0).value, 3, 0.01);
   EXPECT_THAT(start.warnings, testing::IsEmpty());
   system.set(data.conditions, "s", 3);
-  const Inversion offset = with("b");
-  EXPECT_THAT(offset.warnings, testing::Contains(mentions("cannot separate b")));
-  EXPECT_LT(Score(offset.inputs.at(0), truth.inputs[0], data.times).error, 0.1);
+  EXPECT_THAT(refusal([&] { with("b"); }), mentions("cannot separate b"));
+  EXPECT_THAT(refusal([&] { with("a"); }), mentions("cannot separate a"));
 
   system.set(data.conditions, "s", 0);
   const Inversion unasked = invert(*make_solver(system), data, 0);
@@ -257,6 +276,32 @@ TEST(Invert, KeepsToItsBounds) {
   EXPECT_LT(bounded.rms_residual, 3e-3);  // Clipping the free answer would leave far more.
 }
 
+TEST(Invert, FailsWhereTheRecordContradictsItsBounds) {
+  const System system = scalar_model("u - x", 0, "[inputs]\nu = {}").system;
+  const Experiment data =
+      blind_record(system, system.default_case({wave(10, 0, 1, 1)}), even_times(0, 10, 100), 0.05);
+  const auto within = [&](Range bounds) {
+    return invert(*make_solver(system), data, 0, {}, {.bounds = {bounds}});
+  };
+  EXPECT_TRUE(within({-1, 1}).converged);
+  for (const Range bounds : {Range{2, 3}, Range{-0.7, 0.7}}) {
+    const Inversion found = within(bounds);
+    EXPECT_FALSE(found.converged);
+    EXPECT_THAT(found.warnings, testing::Contains(mentions("contradicts the bounds")));
+  }
+}
+
+TEST(Invert, GivesNoBandToAHeldValueThatNothingDetermines) {
+  const System system = scalar_model("u", 0, "[inputs]\nu = { interpolation = 'hold' }").system;
+  const Input truth({0, 1, 2, 3, 4, 5, 6}, {1, 3, 2, -1, 4, 0, 0}, Interpolation::hold);
+  const Experiment data =
+      blind_record(system, system.default_case({truth}), even_times(0, 6, 7), 0);
+  const RecoveredInput found =
+      invert(*make_solver(system), data, 0, {}, {.strength = 1e-30}).inputs.at(0);
+  EXPECT_TRUE(found.lower(4) < 4 && 4 < found.upper(4));
+  EXPECT_TRUE(std::isnan(found.lower(6)) && std::isnan(found.upper(6)));
+}
+
 // The largest error in the input, found from its noisy record.
 double worst_error(const Model& model, const Input& truth, const std::vector<double>& times,
                    double sigma, const InvertOptions& options = {}) {
@@ -273,6 +318,29 @@ double worst_error(const Model& model, const Input& truth, const std::vector<dou
 TEST(Invert, StartsWhereTheInputHasAnEffect) {
   const Model arrhenius = scalar_model("1e7*exp(-5000/u) - x", 0, "[inputs]\nu = {}");
   EXPECT_LT(worst_error(arrhenius, Input({0, 5}, {310, 330}), even_times(0, 5, 60), 0.01), 1);
+}
+
+TEST(Invert, AScoutLeavesTheAnswerAsPrecise) {
+  const Model tank = scalar_model("u - sqrt(x)", 1, "[inputs]\nu = {}");
+  const auto scout = make_classical_solver(tank.system, {.rtol = 1e-4});
+  const std::vector<double> times = even_times(0, 5, 60);
+  EXPECT_LT(worst_error(tank, Input({0, 5}, {1, 3}), times, 0, {.scout = scout.get()}), 1e-4);
+}
+
+TEST(Invert, TunesALongRecordOnItsFirstPartOnlyIfThatIsLikeTheRest) {
+  const Model model = scalar_model("u - x", 0, "[inputs]\nu = {}");
+  const std::vector<double> times = even_times(0, 300, 3001);
+  std::vector<double> values = times;
+  for (double& x : values) x = std::sin(x) * std::cos(x / 7);
+  const auto recovered = [&] {
+    const Input truth(times, values);
+    Experiment data = measure(model.system, model.system.default_case({truth}), times, 0.01);
+    data.conditions.inputs[0] = Input();
+    return invert(*make_solver(model.system), data, 0).inputs.at(0);
+  };
+  EXPECT_LT(Score(recovered(), Input(times, values), times).rmse, 7e-3);
+  for (std::size_t i = 2000; i < 2010; ++i) values[i] += 3;
+  EXPECT_NEAR(recovered().value(times[2005]), values[2005], 0.5);
 }
 
 TEST(Invert, FindsAnEarlyPulseOnALogarithmicGrid) {
@@ -322,22 +390,27 @@ TEST(Invert, AStrengthMeansTheSameOnAnyGrid) {
 
 TEST(Triangle, SolvesLeastSquaresInEveryLaneOnEveryInstructionSet) {
   Random random(0);
-  const RowMatrix rows = RowMatrix::NullaryExpr(9, 5, [&] { return random.normal(); });
-  const RowMatrix map = RowMatrix::NullaryExpr(4, 4, [&] { return random.normal(); });
-  const RowMatrix weights =
-      RowMatrix::NullaryExpr(9, Triangle::wide, [&] { return std::exp(3 * random.normal()); });
-  RowMatrix mapped = rows.leftCols(4) * map;
-  mapped.col(3) += rows.col(4);
-  for_each_instruction_set([&] {
-    Triangle first(4, Triangle::wide);
-    Triangle second(3, Triangle::wide);
-    for (Eigen::Index i = 0; i < rows.rows(); ++i) first.add(&rows(i, 0), &weights(i, 0));
-    second.add_through(first, 0, map.data());
-    for (Eigen::Index l = 0; l < weights.cols(); ++l) {
-      const Eigen::Matrix4d gram = mapped.transpose() * weights.col(l).asDiagonal() * mapped;
-      EXPECT_NEAR(second.least()[l] * gram.inverse()(3, 3), 1, 1e-7);
-    }
-  });
+  for (const Eigen::Index n : {4, 10, 16}) {  // The last is too large to unroll.
+    const auto normal = [&] { return random.normal(); };
+    const RowMatrix rows = RowMatrix::NullaryExpr(2 * n + 1, n + 1, normal);
+    const RowMatrix map = RowMatrix::NullaryExpr(n, n, normal);
+    const RowMatrix weights =
+        (3 * RowMatrix::NullaryExpr(rows.rows(), Triangle::wide, normal).array()).exp();
+    RowMatrix mapped = rows.leftCols(n) * map;
+    mapped.col(n - 1) += rows.col(n);
+    for_each_instruction_set([&] {
+      for (const std::size_t lanes : {std::size_t{1}, Triangle::wide}) {
+        Triangle first(n, lanes);
+        Triangle second(n - 1, lanes);
+        for (Eigen::Index i = 0; i < rows.rows(); ++i) first.add(&rows(i, 0), &weights(i, 0));
+        second.add_through(first, 0, map.data());
+        for (Eigen::Index l = 0; l < static_cast<Eigen::Index>(lanes); ++l) {
+          const MatrixXd gram = mapped.transpose() * weights.col(l).asDiagonal() * mapped;
+          EXPECT_NEAR(second.least()[l] * gram.inverse()(n - 1, n - 1), 1, 1e-7);
+        }
+      }
+    });
+  }
 }
 
 TEST(Invert, RecoversARealHeatersPower) {
@@ -356,6 +429,11 @@ TEST(Invert, RecoversARealHeatersPower) {
   EXPECT_LT(score.rmse, 2.9);
   EXPECT_GT(score.coverage, 0.8);
   EXPECT_LT(score.half_width, 9);
+  std::printf("rmse %.3g, coverage %.3f, half-width %.3g\n", score.rmse, score.coverage,
+              score.half_width);
+  EXPECT_TRUE(
+      invert(*solver, record, 0, {}, {.bounds = {{0, 100}}, .calibration = fitted.calibration})
+          .converged);
 }
 
 }  // namespace

@@ -7,6 +7,16 @@
 namespace odegraft {
 namespace {
 
+// Up to a factor, from a deviance above the least. Many a random walk's record is about as likely
+// under a smooth order, whose band then misses its detail, while the reverse only gives a band that
+// is too wide. So order 1 counts for far more, unless the data speak against it.
+double weight_of(const Tuned& x, double excess) {
+  constexpr double for_walks = 100;
+  const double likelihood = std::exp(-excess / 2);
+  return likelihood *
+         (x.setting.priors.back().shape.order == 1 ? std::max(1.0, for_walks * likelihood) : 1);
+}
+
 class Describer {
  public:
   Describer(const System& system, const Linearized& problem, std::span<const Range> bounds,
@@ -15,10 +25,10 @@ class Describer {
 
   Description describe(const Plant& plant) {
     const Setting& setting = solution_.setting;
-    const Variances posterior = problem_.solved(setting).variances();
-    ArrayXXd variance =
-        averaged(setting.variance * posterior.inputs) * model_error_factor(posterior.freedom) +
-        grid_error().square();
+    const Variances posterior = smoother_.variances();
+    const double inflation = model_error_factor(posterior.freedom);
+    ArrayXXd variance = averaged(setting.variance * posterior.inputs, inflation) * inflation +
+                        grid_error().square();
     // Where a step falls is uncertain too, and plain total variation shows how much.
     if (solution_.unsharpened) {
       Smoother smoother = problem_.solved(*solution_.unsharpened);
@@ -27,36 +37,55 @@ class Describer {
     }
     const ArrayXXd reach = normal_95 * variance.sqrt();
     for (Index i = 0; i < reach.rows(); ++i) {
-      const auto edge = [&](double side) {
-        return plant.input(
-            (path_.inputs.array() + side * reach).max(bounds_[i].low).min(bounds_[i].high), i);
-      };
       const auto& [shape, strength, weights] = setting.priors[i];
-      RecoveredInput& input = out_.result.inputs.emplace_back(RecoveredInput{
-          edge(0), edge(-1), edge(1), static_cast<std::size_t>(shape.order), {}, strength});
+      RecoveredInput& input = out_.result.inputs.emplace_back(with_band(plant, reach, i));
+      input.order = static_cast<std::size_t>(shape.order);
+      input.strength = strength;
       if (shape.is_stationary() && shape.axis == 0)
         input.length_scale = record_.span() * shape.rate_per_length() / shape.rate;
       if (options_.sweep) input.sweep = sweep(plant, i);
     }
-    out_.result.converged = solution_.converged;
+    out_.result.converged = true;
     out_.result.freedom = posterior.freedom;
     out_.result.rms_residual = rms_residual(record_, path_);
     out_.result.correlation = std::ranges::max(setting.correlations);
     describe_parameters(posterior);
+    check_fit();
     warn();
     out_.reach = reach;
     return std::move(out_);
   }
 
  private:
+  // A held value that affects nothing, and that the penalty does not hold either, has no band.
+  [[nodiscard]] RecoveredInput with_band(const Plant& plant, const ArrayXXd& reach, Index i) const {
+    const ArrayXXd u = path_.inputs;
+    const auto edge = [&](double side) {
+      return plant.input((u + side * reach).max(bounds_[i].low).min(bounds_[i].high), i);
+    };
+    RecoveredInput input{edge(0), edge(-1), edge(1)};
+    if (input.value.interpolation() != Interpolation::hold) return input;
+    const double boundless = 1e6 * (u.row(i).abs().maxCoeff() + reach.row(i).minCoeff());
+    for (Input* side : {&input.lower, &input.upper}) {
+      std::ranges::replace_if(
+          side->values(), [&](double x) { return std::abs(x) > boundless; }, not_a_number);
+    }
+    return input;
+  }
+
   // The data seldom settle how rough an input is, so the variance is averaged over the orders by
-  // their likelihoods.
-  [[nodiscard]] ArrayXXd averaged(ArrayXXd variance) const {
+  // their likelihoods. The model's own error makes those as much less telling as it widens the
+  // band.
+  [[nodiscard]] ArrayXXd averaged(ArrayXXd variance, double inflation) const {
     if (solution_.rivals.size() < 2 || solution_.unsharpened || options_.strength) return variance;
-    const MatrixXd centre = problem_.solved(solution_.setting).follow().path.inputs;
+    const MatrixXd& centre = unbounded_.path.inputs;
+    const double least = std::ranges::min_element(solution_.rivals, {}, &Tuned::deviance)->deviance;
+    const auto odds = [&](const Tuned& x) {
+      return weight_of(x, (x.deviance - least) / inflation);
+    };
     double total = 1;
     for (Tuned rival : std::span(solution_.rivals).subspan(1)) {
-      const double weight = std::exp((solution_.rivals[0].deviance - rival.deviance) / 2);
+      const double weight = odds(rival) / odds(solution_.rivals[0]);
       rival.setting.statics = statics_.size();
       Smoother smoother = problem_.smoother(rival.setting);
       if (weight < 0.01 || !smoother.solve()) continue;
@@ -95,10 +124,11 @@ class Describer {
     constexpr double per_decade = 4;
     std::vector<RecoveredInput::Variant> variants;
     const double chosen = deviance_of(problem_, solution_.setting);
+    Setting setting = solution_.setting;
+    Smoother smoother = problem_.smoother(setting);
     for (int k = -each_way; k <= each_way; ++k) {
-      Setting setting = solution_.setting;
-      const double strength = setting.priors[i].strength *= std::pow(10, k / per_decade);
-      Smoother smoother = problem_.smoother(setting);
+      const double strength = setting.priors[i].strength =
+          solution_.setting.priors[i].strength * std::pow(10, k / per_decade);
       if (!smoother.solve()) continue;
       const Forecast forecast = smoother.follow();
       variants.push_back({strength, deviance_of(problem_, setting) - chosen,
@@ -138,17 +168,34 @@ class Describer {
     }
   }
 
+  // The band takes the residuals for noise, so it means nothing where they are plainly more.
+  void check_fit() {
+    constexpr double chance = 25;  // A rise in the misfit that noise does not cause, in variances.
+    const double squares = path_.residuals.squaredNorm();
+    const double variance = solution_.setting.variance;
+    const auto fail = [&](const char* why) {
+      out_.result.converged = false;
+      out_.result.warnings.emplace_back(why);
+    };
+    if (!solution_.converged)
+      fail("The inversion stopped short of an optimum. Start nearer, with --set INPUT=VALUE.");
+    const double misfit = smoother_.misfit(path_) - 1e-11 * record_.signal;
+    const bool bounded = !options_.bounds.empty();
+    if (bounded && squares > 2 * record_.scatter &&
+        misfit > 2 * unbounded_.misfit + chance * variance) {
+      fail("The record contradicts the bounds. Widen them, or check the model.");
+    } else if (bounded && misfit > 4 * unbounded_.misfit) {
+      out_.result.warnings.emplace_back(
+          "The bounds more than double the residuals, and the band does not allow for that. Check "
+          "them.");
+    }
+    if (squares > 0.5 * record_.variation + 100 * path_.floor && squares > 4 * record_.scatter &&
+        variance > 4)
+      fail("The answer explains little of the record. Check the model and its initial state.");
+  }
+
   void warn() {
     std::vector<std::string>& warnings = out_.result.warnings;
-    if (!solution_.converged) {
-      warnings.emplace_back(
-          "The inversion stopped short of an optimum. Start nearer, with --set INPUT=VALUE.");
-    }
-    if (path_.residuals.squaredNorm() > 0.5 * record_.variation + 100 * path_.floor &&
-        solution_.setting.variance > 4) {
-      warnings.emplace_back(
-          "The answer explains little of the record. Check the model and its initial state.");
-    }
     if (static_cast<std::size_t>(path_.inputs.rows()) > record_.correlations.size()) {
       warnings.emplace_back(
           "There are more unknown inputs than measured series, so only their assumed smoothness "
@@ -158,14 +205,6 @@ class Describer {
       warnings.push_back(fmt::format(
           "The residuals are {:.2g} times the {} sigma. Check that, and the model.",
           std::sqrt(solution_.setting.variance), record_.calibrated ? "calibrated" : "stated"));
-    }
-    if (options_.bounds.empty()) return;
-    Smoother smoother = problem_.smoother(solution_.setting);
-    if (smoother.solve() &&
-        smoother.misfit(path_) > 4 * smoother.follow().misfit + 1e-11 * record_.signal) {
-      warnings.emplace_back(
-          "The bounds more than double the residuals, and the band does not allow for that. Check "
-          "them.");
     }
   }
 
@@ -177,6 +216,8 @@ class Describer {
   const InvertOptions& options_ = problem_.options;
   std::span<const Range> bounds_;
   const Solution& solution_;
+  Smoother smoother_ = problem_.solved(solution_.setting);
+  Forecast unbounded_ = smoother_.follow();
   Description out_;
 };
 

@@ -82,13 +82,15 @@ class Inverter {
   }
 
   Description run(Solver& solver) {
-    Plant plant(solver, experiment_, record_, unknown_, statics_);
+    Plant plant(solver, experiment_, record_, unknown_, statics_, options_.scout);
     if (options_.method != InvertMethod::levenberg_marquardt && options_.surrogate == nullptr)
       return {on_network_alone(plant, solver)};
     std::vector<std::string> warnings;
     const std::optional<MatrixXd> first =
         options_.surrogate != nullptr ? run_surrogate(*options_.surrogate, warnings) : std::nullopt;
-    if (!solve(plant)) return {Inversion{.status = path_.status, .warnings = warnings}};
+    Plant rough(options_.scout != nullptr ? *options_.scout : solver, experiment_, record_,
+                unknown_, statics_);
+    if (!solve(plant, rough)) return {Inversion{.status = path_.status, .warnings = warnings}};
     Description found = describe(system_, plant, about(solution_), bounds_, solution_);
     Inversion& result = found.result;
     if (!(result.freedom < 1.01 * static_cast<double>(record_.data.size()) + 1))
@@ -159,29 +161,33 @@ class Inverter {
   }
 
   // The constant inputs, among powers of the root of ten, that fit best, if they have an effect.
-  // Wild ones can be very costly, so it works upwards and stops once the fit has clearly worsened,
-  // and tries negative ones last.
+  // Wild ones, large or small, can be very costly, so it works outwards from 1 and stops once the
+  // fit has clearly worsened, and tries negative ones last.
   [[nodiscard]] std::optional<Path> best_constants(Plant& plant, const Path& start) const {
     constexpr int most_half_decades = 14;
     Path best{start.inputs, start.statics};
     double best_squares = infinity;
     const auto climb = [&](Index first, Index end, double sign) {
       double least = infinity;
-      double at_first = infinity;
-      for (int k = -most_half_decades, worse = 0; k <= most_half_decades && worse < 2; ++k) {
-        Path tried{best.inputs, best.statics};
-        for (Index j = first; j < end; ++j)
-          tried.inputs.row(j).setConstant(inside(bounds_[j], sign * std::pow(10, k / 2.0)));
-        const double squares = plant.squares(tried);
-        if (std::isinf(at_first)) at_first = squares;
-        worse = squares > 1.01 * least ? worse + 1 : 0;
-        least = std::min(least, squares);
-        if (squares < best_squares) {
-          best = std::move(tried);
-          best_squares = squares;
+      double at_smallest = infinity;
+      for (const int step : {-1, 1}) {
+        for (int k = std::max(step, 0), worse = 0; std::abs(k) <= most_half_decades && worse < 2;
+             k += step) {
+          Path tried{best.inputs, best.statics};
+          for (Index j = first; j < end; ++j)
+            tried.inputs.row(j).setConstant(inside(bounds_[j], sign * std::pow(10, k / 2.0)));
+          const double squares = plant.squares(tried);
+          if (std::isinf(at_smallest) || (step < 0 && std::isfinite(squares)))
+            at_smallest = squares;
+          worse = squares > 1.01 * least ? worse + 1 : 0;
+          least = std::min(least, squares);
+          if (squares < best_squares) {
+            best = std::move(tried);
+            best_squares = squares;
+          }
         }
       }
-      return least < 0.99 * at_first;
+      return least < 0.99 * at_smallest;
     };
     const Index count = start.inputs.rows();
     if (!climb(0, count, 1)) climb(0, count, -1);
@@ -203,15 +209,17 @@ class Inverter {
   }
 
   // False if the equations cannot be solved from any start.
-  bool solve(Plant& plant) {
+  bool solve(Plant& plant, Plant& rough) {
     path_.most_solver_steps = std::numeric_limits<std::size_t>::max();
     const Path start = path_;
     const bool usable = is_usable(plant, path_);
     if (usable) descend(plant, about(solution_), bounds_, solution_);
     if (!usable || !solution_.converged || explains_little()) {
-      if (auto other = best_constants(plant, start)) {
+      std::optional<Path> other = best_constants(rough, start);
+      if (!other && options_.scout != nullptr) other = best_constants(plant, start);
+      if (other) {
         Solution second{std::move(*other)};
-        fit_closely(plant, about(second), bounds_, second);
+        fit_closely(rough, about(second), bounds_, second);
         descend(plant, about(second), bounds_, second);
         const auto deviance = [](const Solution& x) {
           return x.rivals.empty() ? infinity : x.rivals[0].deviance + (x.converged ? 0 : 1e6);
@@ -255,8 +263,11 @@ class Inverter {
 
   Inversion on_network_alone(Plant& plant, Solver& network) {
     search_frozen(network);
-    if (!path_.status.ok() || !plant.simulate(path_)) return {.status = path_.status};
-    Inversion result{.converged = true, .rms_residual = rms_residual(record_, path_)};
+    Inversion result;
+    result.converged = path_.status.ok() && plant.simulate(path_);
+    result.status = path_.status;
+    if (!result.converged) return result;
+    result.rms_residual = rms_residual(record_, path_);
     const MatrixXd none =
         MatrixXd::Constant(path_.inputs.rows(), path_.inputs.cols(), not_a_number);
     for (Index i = 0; i < none.rows(); ++i)
@@ -296,15 +307,11 @@ Inversion invert(Solver& solver, const Experiment& experiment, std::span<const s
   Description found = inverter->run(solver);
 
   // Left free, such a parameter would drift to wherever it makes the input smallest.
-  if (const std::vector<std::string> names = found.inseparable; !names.empty()) {
-    std::erase_if(own.free, [&](const FreeParameter& x) {
-      return std::ranges::count(names, x.name(system)) > 0;
-    });
-    found = inverter.emplace(system, experiment, unknown, noise, own).run(solver);
-    warnings.push_back(
-        fmt::format("The data cannot separate {} from the input, so the answer takes the starting "
-                    "value as exact. Give a prior, or measure more.",
-                    listing(names)));
+  if (!found.inseparable.empty()) {
+    experiment.reject(fmt::format(
+        "{}The data cannot separate {} from the input. Give a known value and do not fit it, give "
+        "a prior, or measure more.",
+        warnings.empty() ? "" : warnings[0] + " ", listing(found.inseparable)));
   }
   found.result.warnings.insert(found.result.warnings.begin(), warnings.begin(), warnings.end());
   return std::move(found.result);
@@ -315,10 +322,12 @@ std::vector<Inversion> invert(Solver& solver, std::span<const Experiment> record
                               const InvertOptions& options) {
   std::vector<Inversion> results(records.size());
   for_each_in_parallel(solver, records.size(), [&](Solver& worker, std::size_t i) {
-    const std::unique_ptr<Solver> network =
-        options.surrogate != nullptr ? options.surrogate->clone() : nullptr;
+    const auto copy = [](const Solver* x) { return x != nullptr ? x->clone() : nullptr; };
+    const std::unique_ptr<Solver> network = copy(options.surrogate);
+    const std::unique_ptr<Solver> scout = copy(options.scout);
     InvertOptions own = options;
     own.surrogate = network.get();
+    own.scout = scout.get();
     results[i] = invert(worker, records[i], unknown, noise, own);
   });
   return results;

@@ -45,6 +45,9 @@ struct InvertOptions {
   /// Those include the model's own error, which one record cannot tell from the input.
   std::optional<Calibration> calibration;
 
+  /// The same classical solver with a looser tolerance. It finds the start and gives the
+  /// sensitivities, so that the main solver need only follow the states.
+  Solver* scout = nullptr;
   /// An unguarded surrogate to get near the answer with. The main solver then checks and polishes
   /// that.
   Solver* surrogate = nullptr;
@@ -56,7 +59,7 @@ struct InvertOptions {
 
 struct RecoveredInput {
   /// With a pointwise 95% band, which covers the noise, what the data leave open and, with a
-  /// calibration, the errors of the parameters and of the model.
+  /// calibration, the errors of the parameters and of the model. It is NaN where there is none.
   Input value, lower, upper;
   std::size_t order = 0;
   std::optional<double> length_scale;
@@ -73,8 +76,8 @@ struct RecoveredInput {
 };
 
 struct Inversion {
-  bool converged = false;
-  Status status;  ///< Why, if the equations could not be solved.
+  bool converged = false;  ///< To an answer that fits the record. If not, a warning says why.
+  Status status;           ///< Why, if the equations could not be solved.
   std::vector<RecoveredInput> inputs;
   std::vector<Estimate> parameters;  ///< Those of InvertOptions::free.
   double freedom = 0;                ///< How many numbers' worth the data determine.
