@@ -370,6 +370,15 @@ TEST(Invert, SaysWhenTheInputHasNoEffect) {
               mentions("'u' does not affect"));
 }
 
+TEST(Invert, RefusesMoreInputsThanSeries) {
+  const System system = scalar_model("u - (1 + w)*x", 0, "[inputs]\nu = {}\nw = {}").system;
+  const Experiment data = blind_record(system, system.default_case({wave(10, 2, 1, 1), Input(0.5)}),
+                                       even_times(0, 10, 100), 0.01);
+  EXPECT_THAT(
+      refusal([&] { invert(*make_solver(system), data, std::array<std::size_t, 2>{0, 1}); }),
+      mentions("fewer measured series"));
+}
+
 TEST(Invert, AStrengthMeansTheSameOnAnyGrid) {
   const System system = example_model("antiderivative").system;
   const auto solver = make_solver(system);

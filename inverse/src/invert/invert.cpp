@@ -147,6 +147,13 @@ class Inverter {
           fmt::format("The record has {} measurements. To recover '{}', give at least {}.",
                       record_.data.size(), name(0), least_measurements + unknown_.size()));
     }
+    // The likelihood then has no say in how the inputs share the signal, and they can run away.
+    if (unknown_.size() > record_.correlations.size() && !options_.strength) {
+      experiment_.reject(
+          fmt::format("There are {} unknown inputs, and fewer measured series to tell them apart. "
+                      "Measure something more, or give an input's values.",
+                      unknown_.size()));
+    }
     if (static_cast<double>(record_.nodes()) * (n + 10) *
             (n + static_cast<double>(statics_.size())) >
         most_numbers) {
