@@ -5,7 +5,7 @@ odegraft_module(inverse
     src/experiment_cost.cpp src/fit.cpp src/fit_problem.cpp src/fit_summary.cpp src/learning.cpp
     src/least_squares.cpp src/local_fit.cpp src/misfit.cpp src/predict.cpp src/profile.cpp
     src/sampler.cpp src/search.cpp src/tabulate.cpp src/term_fit.cpp src/uncertainty.cpp
-    src/variance_components.cpp
+    src/stand_in.cpp src/trust_region.cpp src/variance_components.cpp
     src/invert/bounded.cpp src/invert/descent.cpp src/invert/description.cpp
     src/invert/frozen_network.cpp src/invert/invert.cpp src/invert/plant.cpp src/invert/record.cpp
     src/invert/shape.cpp src/invert/smoother.cpp src/invert/statics.cpp src/invert/steps.cpp

@@ -81,7 +81,6 @@ struct FitProblem {
   std::vector<Run> runs;
   std::vector<Variable> variables;
   VectorXd start, lower, upper;  ///< In the optimiser's variables.
-  std::vector<Index> frozen;     ///< These stay at their start.
   double first_damping = 1e-2;   ///< As in Minimization.
   std::vector<SinglePrior> single_priors;
   std::vector<JointPrior> joint_priors;

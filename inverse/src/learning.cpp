@@ -7,10 +7,18 @@
 
 #include <numbers>
 
+#include "stand_in.hpp"
+
 namespace odegraft {
 namespace {
 
-constexpr int most_rounds = 25;
+constexpr TermFit::Effort thorough{100};
+// Enough to tell whether a start leads anywhere.
+constexpr TermFit::Effort trial{30};
+// For a part of the data, whose optimum is only the next one's start.
+constexpr TermFit::Effort rough{6, 3};
+// Moving units creep on for ever, to little effect.
+constexpr TermFit::Effort creeping{12, 3};
 
 std::vector<Experiment> with_first_weights(std::span<const Experiment> given,
                                            const System& system) {
@@ -69,9 +77,30 @@ TermFit Learning::from_best_without_terms(Solver& solver) {
     starts_ += found.starts;
     solves_ += found.solves;
   }
-  TermFit fit(plain_, start);
-  fit.settle(solver, most_rounds, goes_on_);
+  const std::optional<TermFit> pilot = from_few_runs(solver, start);
+  TermFit fit(plain_, pilot ? pilot->problem().start : start);
+  if (pilot) fit.inherit(*pilot);
+  fit.settle(solver, trial, goes_on_);
   return fit;
+}
+
+// Most steps go on getting near, for which a few of many records will do. Unset if they do not.
+std::optional<TermFit> Learning::from_few_runs(Solver& solver, const VectorXd& start) {
+  constexpr std::size_t least_runs = 3;
+  constexpr std::size_t stride = 8;
+  const auto is_own = [](const FitProblem::Variable& x) { return x.run.has_value(); };
+  if (plain_.runs.size() < least_runs || plain_.bench ||
+      std::ranges::any_of(plain_.variables, is_own))
+    return std::nullopt;
+  FitProblem few = plain_;
+  few.runs.clear();
+  for (std::size_t r = std::min(plain_.runs.size(), stride) / 2; r < plain_.runs.size();
+       r += stride)
+    few.runs.push_back(plain_.runs[r]);
+  TermFit fit(few.first_part(1), start);
+  fit.settle(solver, {trial.steps, rough.enough}, goes_on_);
+  solves_ += fit.solves();
+  return fit.leaves_only_noise() ? std::optional(std::move(fit)) : std::nullopt;
 }
 
 // Suits a term that is far off: over a short time a wrong solution has not yet lost the data.
@@ -83,61 +112,97 @@ TermFit Learning::by_growing_horizons(Solver& solver) {
     if (share < 1 && part.observables.size() < least_measurements + free_.size()) continue;
     TermFit fit(std::move(part), last ? last->problem().start : VectorXd());
     if (last) fit.inherit(*last);
-    fit.settle(solver, share < 1 ? 2 : most_rounds, goes_on_);
+    fit.settle(solver, share < 1 ? rough : trial, goes_on_);
     if (share < 1) solves_ += fit.solves();
     last = std::move(fit);
   }
   return std::move(*last);
 }
 
-// Moving the units pays where a term has a feature that is sharper than they are.
+// Moving the units pays where a term has a feature that is sharper than they are. The steepest are
+// then in use, and most of them if the residuals do not show it.
+bool Learning::may_be_sharp() const {
+  const double share = best_->leaves_only_noise() ? 0.5 : 0.25;
+  const std::vector<LearnedTerm>& terms = system_.signature().terms;
+  for (std::size_t k = 0; k < terms.size(); ++k) {
+    const double steep_units = static_cast<double>(terms[k].width) / LearnedTerm::scales;
+    if (!terms[k].weight && best_->determined(k, true) > share * steep_units) return true;
+  }
+  return false;
+}
+
 void Learning::try_hidden_layers(Solver& solver) {
   constexpr std::size_t most_weights = 300;
   constexpr double decisive = 10;
-  const std::vector<LearnedTerm>& terms = system_.signature().terms;
-  bool promising = false;
-  for (std::size_t k = 0; k < terms.size(); ++k) {
-    const double steep_units = static_cast<double>(terms[k].width) / LearnedTerm::scales;
-    promising |= !terms[k].weight && best_->determined(k, true) > steep_units / 4;
-  }
   std::vector<FreeParameter> weights = TermFit::weights_of(system_, false);
   for (const FreeParameter& x : TermFit::weights_of(system_, true)) weights.push_back(x);
-  if (!promising || weights.size() > most_weights) return;
+  if (!may_be_sharp() || weights.size() > most_weights) return;
   TermFit fit(problem_with(weights), best_->problem().start);
   fit.inherit(*best_);
-  fit.settle(solver, most_rounds / 2, goes_on_);
+  fit.move_to(solver, best_->problem().start);
+  // One step must promise a clear gain, and a good part of what is correlated in the residuals.
+  const auto count = static_cast<double>(plain_.measurement_count());
+  if (!(fit.optimum().gain > std::max(decisive / 2, best_->correlation() * count / 4))) {
+    solves_ += fit.solves();
+    return;
+  }
+  with_hidden_ = fit;
+  fit.settle(solver, creeping, goes_on_);
   // Residuals that stay correlated are an error of the model, which free units would bend to
   // absorb. They must then at least halve.
-  const double handicap =
-      TermFit(fit).allow_for_correlation()
-          ? 2 * std::numbers::ln2 * static_cast<double>(plain_.measurement_count())
-          : 0;
-  const bool pays = fit.deviance() < best_->deviance() - decisive - handicap;
-  fit.freeze_hidden_layers();
-  if (pays) fit.settle(solver, most_rounds / 4, goes_on_);
-  solves_ += fit.solves();
-  if (pays) best_ = std::move(fit);
+  const bool is_correlated = fit.optimum().solved() && TermFit(fit).allow_for_correlation();
+  const double handicap = is_correlated ? 2 * std::numbers::ln2 * count : 0;
+  if (fit.deviance() < best_->deviance() - decisive - handicap) {
+    with_hidden_ = std::move(fit);
+    hold_hidden_layers(solver);
+  } else {
+    solves_ += fit.solves() - with_hidden_->solves();
+  }
+}
+
+// As constants they need no sensitivities, and leave a problem that converges fast.
+void Learning::hold_hidden_layers(Solver& solver) {
+  const FitProblem& problem = with_hidden_->problem();
+  for (Index i = plain_.size(); i < problem.size(); ++i) {
+    for (Experiment& x : experiments_)
+      x.conditions.parameters[problem.variables[i].free.index] = problem.value(i, problem.start[i]);
+  }
+  solves_ += best_->solves();
+  best_.emplace(plain_, problem.start.head(plain_.size()));
+  best_->inherit(*with_hidden_);
+  best_->settle(solver, thorough, goes_on_);
 }
 
 const FitProblem& Learning::search() {
   Solver& solver = fastest(solver_, options_);
   best_ = from_best_without_terms(solver);
-  solves_ += best_->solves();
-  if (std::ranges::any_of(experiments_, [](const Experiment& x) { return !x.term; })) {
+  if (!best_->leaves_only_noise() &&
+      std::ranges::any_of(experiments_, [](const Experiment& x) { return !x.term; })) {
     TermFit other = by_growing_horizons(solver);
-    solves_ += other.solves();
     ++starts_;
-    if (other.deviance() < best_->deviance()) best_ = std::move(other);
+    if (other.deviance() < best_->deviance()) std::swap(*best_, other);
+    solves_ += other.solves();
   }
   if (!std::isfinite(best_->deviance())) return best_->problem();
+  if (!best_->is_settled()) best_->settle(solver, thorough, goes_on_);
   try_hidden_layers(solver);
-  if (best_->allow_for_correlation()) best_->settle(solver, most_rounds / 4, goes_on_);
+  if (best_->allow_for_correlation()) best_->settle(solver, thorough, goes_on_);
   return best_->problem();
 }
 
-void Learning::conclude(FitSummary& summary) const {
-  summary.starts += starts_;
-  summary.solves += solves_;
+void Learning::widen_errors(const VectorXd& z, FitSummary& summary) {
+  if (with_hidden_) with_hidden_->inherit(*best_);
+  TermFit& fit = with_hidden_ ? *with_hidden_ : *best_;
+  fit.move_to(solver_, z);
+  if (fit.optimum().solved()) {
+    allow_for_stand_ins(fit.problem(), fit.optimum(), fit.loosening(), summary);
+  } else {
+    summary.warnings.push_back("The errors could not be found. " + fit.optimum().status.message);
+    summary.converged = false;
+  }
+}
+
+void Learning::describe_terms(FitSummary& summary) {
   const std::vector<LearnedTerm>& terms = system_.signature().terms;
   for (std::size_t k = 0; k < terms.size(); ++k) {
     constexpr double nothing = 1e-3;
@@ -154,6 +219,7 @@ void Learning::conclude(FitSummary& summary) const {
   VectorXd z(problem.size());
   for (Index i = 0; i < z.size(); ++i)
     z[i] = problem.variables[i].transform.variable(summary.parameters[i].value);
+  widen_errors(z, summary);
   keep_estimates(summary, problem.named_size());
 
   TermWatch watch(system_);
@@ -178,6 +244,12 @@ void Learning::conclude(FitSummary& summary) const {
         summary.calibration.covered.push_back({terms[k].name, terms[k].arguments[i].name, span});
     }
   }
+}
+
+void Learning::conclude(FitSummary& summary) {
+  describe_terms(summary);
+  summary.starts += std::max<std::size_t>(starts_, 1);
+  summary.solves += solves_ + best_->solves() + (with_hidden_ ? with_hidden_->solves() : 0);
 }
 
 }  // namespace odegraft

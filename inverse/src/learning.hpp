@@ -23,13 +23,18 @@ class Learning {
   const FitProblem& search();
 
   /// Takes the weights out of that analysis's estimates, and adds what it says of the terms.
-  void conclude(FitSummary& summary) const;
+  void conclude(FitSummary& summary);
 
  private:
   [[nodiscard]] FitProblem problem_with(std::span<const FreeParameter> weights) const;
   TermFit from_best_without_terms(Solver& solver);
+  std::optional<TermFit> from_few_runs(Solver& solver, const VectorXd& start);
   TermFit by_growing_horizons(Solver& solver);
+  [[nodiscard]] bool may_be_sharp() const;
   void try_hidden_layers(Solver& solver);
+  void hold_hidden_layers(Solver& solver);
+  void widen_errors(const VectorXd& z, FitSummary& summary);
+  void describe_terms(FitSummary& summary);
 
   Solver& solver_;
   const System& system_;
@@ -41,6 +46,8 @@ class Learning {
   std::function<bool()> goes_on_ = [this] { return progress_.goes_on("learning", 0); };
   FitProblem plain_;  // With the last layers free.
   std::optional<TermFit> best_;
+  // At the same optimum with the hidden layers free, if their places are in doubt.
+  std::optional<TermFit> with_hidden_;
   std::size_t starts_ = 0, solves_ = 0;
 };
 

@@ -242,7 +242,6 @@ Optimum LocalFit::descend(VectorXd z, const Effort& effort) {
   };
   fixed_ = effort.fixed;
   fixed_.resize(z.size());
-  for (const Index i : problem_.frozen) fixed_[i] = true;
   likelihood_ = {std::vector<double>(problem_.reweighs ? problem_.noise.size() : 0, 1),
                  problem_.robust};
   if (problem_.settled) likelihood_ = *problem_.settled;

@@ -6,6 +6,8 @@
 
 #include <utility>
 
+#include "trust_region.hpp"
+
 namespace odegraft {
 namespace {
 
@@ -137,7 +139,7 @@ void TermFit::add_priors_of_term(std::size_t k) {
 }
 
 // A term is expected to stay within a tenth of its prior. Without one, and to begin with in any
-// case, its weights may be as large as would explain the residuals.
+// case, its weights may be as large as would explain the residuals, and so may the noise.
 void TermFit::guess_scales() {
   const auto count = problem_.measurement_count();
   Case start = problem_.runs[0].experiment->conditions;
@@ -159,11 +161,21 @@ void TermFit::guess_scales() {
     x.least_scale = allowed > 0 ? allowed : (needed > 0 ? needed : 1);
     x.scale = std::max(x.least_scale, needed) * (term.weight ? 100 : 1);
   }
+  for (std::size_t g = 0; g < problem_.groups.size(); ++g) {
+    VarianceComponent& x = components_[g];
+    const std::vector<Index>& rows = problem_.groups[g].rows;
+    const double size =
+        optimum_.at.residuals(rows).norm() / std::sqrt(static_cast<double>(rows.size()));
+    aims_.push_back(x.scale);
+    if (!x.is_fixed) x.scale = std::max(x.scale * size, x.least_scale);
+  }
   has_scales_ = true;
 }
 
 void TermFit::inherit(const TermFit& earlier) {
   if (!earlier.has_scales_) return;
+  optimum_ = {};
+  aims_.clear();
   for (std::size_t g = 0; g < problem_.groups.size(); ++g) {
     const std::vector<FitProblem::Group>& groups = earlier.problem_.groups;
     const auto same =
@@ -171,8 +183,10 @@ void TermFit::inherit(const TermFit& earlier) {
     if (same != groups.end())
       components_[g].scale = earlier.components_[same - groups.begin()].scale;
   }
-  for (std::size_t r = 0, from = earlier.problem_.groups.size(); r < roles_.size(); ++r) {
-    if (roles_[r].kind != Role::hidden_layer) component_of(r) = earlier.components_[from++];
+  for (std::size_t r = 0, from = 0; r < roles_.size(); ++r) {
+    if (roles_[r].kind == Role::hidden_layer) continue;
+    if (earlier.roles_[from].kind == Role::hidden_layer) ++from;
+    component_of(r) = earlier.component_of(from++);
   }
   has_scales_ = true;
 }
@@ -213,62 +227,158 @@ void TermFit::observe() {
     take(component_of(r), Eigen::seqN(row, problem_.joint_priors[r].root.rows()));
 }
 
-void TermFit::settle(Solver& solver, int rounds, const std::function<bool()>& goes_on) {
-  constexpr double agreement = 0.05;
-  // A user's weight follows the noise's scale from one round to the next, and not within one.
-  const bool is_tied = std::ranges::count(roles_, Role::users_weight, &Role::kind) > 0;
-  LocalFit fit(solver, problem_);
+bool TermFit::evaluate(LocalFit& fit) {
   apply_scales();
   optimum_ = fit.evaluate(problem_.start);
-  if (optimum_.solved() && !has_scales_) guess_scales();
-  const std::size_t budget = 2000 * (fit.solver_steps() + 50);
-  for (int round = 1; optimum_.solved(); ++round) {
-    apply_scales();
-    optimum_ = fit.descend(problem_.start, {.iterations = 20,
-                                            .tolerance = 1e-9,
-                                            .enough = 5 * negligible_gain,
-                                            .solver_steps = budget});
-    if (!optimum_.solved()) break;
-    problem_.start = optimum_.z;
-    observe();
-    std::vector<VarianceComponent> next = components_;
-    deviance_ = balance(next, is_tied ? 1 : 20);
-    const bool agreed = std::ranges::equal(next, components_, [](const auto& a, const auto& b) {
-      return std::abs(std::log(a.scale / b.scale)) < agreement;
-    });
-    components_ = std::move(next);
-    if (agreed || round == rounds || !goes_on()) break;
+  return optimum_.solved();
+}
+
+// Chooses the scales on the linearisation, which takes no solve. That holds only near by, so a
+// scale grows by stages, and does not fall far below what the residuals or the weights now are.
+// True if none changes appreciably.
+bool TermFit::rebalance() {
+  constexpr double agreement = 0.05;
+  constexpr double most_growth = 4;
+  constexpr double most_lead = 3;
+  observe();
+  const std::vector<VarianceComponent> before = components_;
+  // From the scales as they were held back, few data would settle on being nothing but noise.
+  for (std::size_t k = 0; k < aims_.size(); ++k) {
+    if (!components_[k].is_fixed) components_[k].scale = aims_[k];
   }
+  // A user's weight follows the noise's scale from one round to the next, and not within one.
+  balance(components_, has(Role::users_weight) ? 1 : 20);
+  aims_.resize(components_.size());
+  std::ranges::transform(components_, aims_.begin(), &VarianceComponent::scale);
+  bool agreed = true;
+  for (std::size_t k = 0; k < before.size(); ++k) {
+    VarianceComponent& x = components_[k];
+    if (x.is_fixed) continue;
+    const double present = x.rows.rightCols(1).norm() / std::sqrt(x.count);
+    x.scale = std::max(std::min(x.scale, most_growth * before[k].scale), present / most_lead);
+    agreed = agreed && std::abs(std::log(x.scale / before[k].scale)) < agreement;
+  }
+  return agreed;
+}
+
+void TermFit::take_steps(LocalFit& fit, const Effort& effort,
+                         const std::function<bool()>& goes_on) {
+  constexpr int most_idle_rounds = 25;
+  const std::size_t budget = 4000 * (fit.solver_steps() + 50);
+  TrustRegion region(fit, problem_);
+  // A unit may have to grow many times as steep, which Marquardt's damping follows better.
+  const auto improve = [&] {
+    if (!has(Role::hidden_layer)) return region.improve(optimum_);
+    optimum_ = fit.descend(
+        problem_.start,
+        {.iterations = 10, .tolerance = 1e-9, .enough = effort.enough, .solver_steps = budget});
+    return optimum_.solved();
+  };
+  for (int steps = 0, idle = 0; steps < effort.steps && fit.solver_steps() < budget;) {
+    const bool agreed = rebalance();
+    if (!evaluate(fit)) return;
+    if (optimum_.gain < effort.enough) {
+      is_settled_ = agreed || ++idle == most_idle_rounds;
+      if (is_settled_) return;
+    } else {
+      if (!goes_on() || !improve()) return;
+      problem_.start = optimum_.z;
+      ++steps;
+    }
+  }
+}
+
+void TermFit::settle(Solver& solver, const Effort& effort, const std::function<bool()>& goes_on) {
+  LocalFit fit(solver, problem_);
+  is_settled_ = false;
+  if (evaluate(fit) && !has_scales_) {
+    guess_scales();
+    evaluate(fit);
+  }
+  if (optimum_.solved()) take_steps(fit, effort, goes_on);
+  solves_ += fit.solves();
+  deviance_ = infinity;
+  if (!optimum_.solved()) return;
+  observe();
+  deviance_ = balance(components_, 0);
   problem_.used_freedom = 0;
   for (std::size_t g = 0; g < problem_.groups.size(); ++g)
     problem_.used_freedom += components_[g].leverage;
+}
+
+void TermFit::move_to(Solver& solver, const VectorXd& z) {
+  if (optimum_.solved() && z.isApprox(optimum_.z.head(z.size()))) return;
+  problem_.start.head(z.size()) = z;
+  LocalFit fit(solver, problem_);
+  evaluate(fit);
   solves_ += fit.solves();
 }
 
-void TermFit::freeze_hidden_layers() {
-  for (std::size_t r = 0; r < roles_.size(); ++r) {
-    if (roles_[r].kind != Role::hidden_layer) continue;
-    std::ranges::copy(problem_.joint_priors[r].variables, std::back_inserter(problem_.frozen));
-    component_of(r).is_fixed = true;
-  }
-  problem_.first_damping = linear_damping;
-}
-
-bool TermFit::allow_for_correlation() {
-  constexpr double most_correlation = 0.95;
+// Of a group's successive residuals, or 0 if it may be chance.
+double TermFit::correlation_of(const FitProblem::Group& group) const {
   std::vector<bool> continues;
   for (const FitProblem::Run& run : problem_.runs) {
     for (std::size_t i = 0; i < run.measurements.size(); ++i)
       continues.push_back(follows(run.measurements, i));
   }
   const VectorXd& r = optimum_.at.residuals;
+  double products = 0;
+  for (const Index row : group.rows) products += continues[row] ? r[row] * r[row - 1] : 0;
+  const double rho = products / r(group.rows).squaredNorm();
+  return std::abs(rho) > 2.5 / std::sqrt(static_cast<double>(group.rows.size())) ? rho : 0;
+}
+
+double TermFit::correlation() const {
+  double least = infinity;
+  for (const FitProblem::Group& group : problem_.groups)
+    least = std::min(least, std::max(correlation_of(group), 0.0));
+  return least;
+}
+
+// Direct measurements come in any order, which can hide a misfit's pattern.
+bool TermFit::leaves_only_noise() const {
+  constexpr double most_unexplained = 0.05;
+  constexpr double most_spent = 0.25;
+  return is_settled_ && !problem_.bench &&
+         problem_.used_freedom < most_spent * static_cast<double>(problem_.measurement_count()) &&
+         problem_.unexplained(optimum_.at.residuals, optimum_.likelihood) < most_unexplained &&
+         std::ranges::all_of(
+             problem_.groups, [&](const FitProblem::Group& x) { return correlation_of(x) == 0; });
+}
+
+// A term's smooth part may then be wrong by several times its prior, and by enough to change the
+// predictions wholly. Each set of steeper units keeps its share of that.
+VectorXd TermFit::loosening() const {
+  constexpr double smooth = 30;
+  constexpr double steep = 3;
+  const Index count = problem_.measurement_count();
+  VectorXd factors = VectorXd::Ones(optimum_.at.residuals.size());
+  Index row = count + std::ssize(problem_.single_priors);
+  double whole = smooth;
+  for (std::size_t r = 0; r < roles_.size(); row += problem_.joint_priors[r++].root.rows()) {
+    const auto [kind, term, steepness] = roles_[r];
+    const JointPrior& prior = problem_.joint_priors[r];
+    if (problem_.system->signature().terms[term].weight) continue;
+    double factor = kind == Role::offset ? whole : steep;
+    if (kind == Role::last_layer && steepness == 0) {
+      const double effect =
+          prior.scale * optimum_.at.jacobian(Eigen::seqN(0, count), prior.variables).norm();
+      factor = whole = std::max(smooth, effect > 0 ? std::sqrt(optimum_.signal) / effect : 0);
+    } else if (kind == Role::last_layer) {
+      const double before = factors[row - 1] * problem_.joint_priors[r - 1].scale;
+      factor = std::max(steep, finer_share * before / prior.scale);
+    }
+    factors.segment(row, prior.root.rows()).setConstant(factor);
+  }
+  return factors;
+}
+
+bool TermFit::allow_for_correlation() {
+  constexpr double most_correlation = 0.95;
   bool any = false;
   for (std::size_t g = 0; g < problem_.groups.size(); ++g) {
-    const std::vector<Index>& rows = problem_.groups[g].rows;
-    double products = 0;
-    for (const Index row : rows) products += continues[row] ? r[row] * r[row - 1] : 0;
-    const double rho = std::min(products / r(rows).squaredNorm(), most_correlation);
-    if (!(rho > 2.5 / std::sqrt(static_cast<double>(rows.size())))) continue;
+    const double rho = std::min(correlation_of(problem_.groups[g]), most_correlation);
+    if (rho <= 0) continue;
     components_[g].inflation = (1 + rho) / (1 - rho);
     components_[g].scale *= std::sqrt(components_[g].inflation);
     any = true;

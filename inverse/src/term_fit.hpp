@@ -20,14 +20,18 @@ class TermFit {
   /// The free parameters that stand for the weights to be fitted.
   static std::vector<FreeParameter> weights_of(const System& system, bool hidden);
 
-  /// Takes the scales from a fit of other measurements, or of fewer weights.
+  /// Takes the scales from a fit of other measurements, or of other weights.
   void inherit(const TermFit& earlier);
 
-  /// Descends and chooses the scales in turn, until they agree or for this many rounds.
-  void settle(Solver& solver, int rounds, const std::function<bool()>& goes_on);
+  struct Effort {
+    int steps;                        ///< With the hidden layers free, each is a short descent.
+    double enough = negligible_gain;  ///< It ends when a step promises less.
+  };
+  /// Chooses the scales and takes a step, in turn, until neither changes much.
+  void settle(Solver& solver, const Effort& effort, const std::function<bool()>& goes_on);
 
-  /// Keeps the hidden layers as they are from here on, which leaves a problem that converges fast.
-  void freeze_hidden_layers();
+  /// Goes to a point that a later search has found, which may leave out the hidden layers.
+  void move_to(Solver& solver, const VectorXd& z);
 
   /// Correlated residuals say less than their number. True if there were any, and so settle() has
   /// more to do.
@@ -35,6 +39,14 @@ class TermFit {
 
   /// With the scales fixed, and starting at the optimum.
   [[nodiscard]] const FitProblem& problem() const { return problem_; }
+  [[nodiscard]] const Optimum& optimum() const { return optimum_; }
+  [[nodiscard]] bool is_settled() const { return is_settled_; }
+  /// That of successive residuals, in the group that has least. It is 0 if it may be chance.
+  [[nodiscard]] double correlation() const;
+  /// Whether the residuals are small and white, though far more than the fit could absorb.
+  [[nodiscard]] bool leaves_only_noise() const;
+  /// For allow_for_stand_ins(). A stated weight is taken on trust.
+  [[nodiscard]] VectorXd loosening() const;
   /// -2 log of the data's likelihood with the weights integrated out. Infinite if nothing solves.
   [[nodiscard]] double deviance() const { return deviance_; }
   /// How many numbers the data determine in a term; or only in its steepest units.
@@ -55,6 +67,16 @@ class TermFit {
   void guess_scales();
   void apply_scales();
   void observe();
+  bool evaluate(LocalFit& fit);
+  bool rebalance();
+  void take_steps(LocalFit& fit, const Effort& effort, const std::function<bool()>& goes_on);
+  [[nodiscard]] double correlation_of(const FitProblem::Group& group) const;
+  [[nodiscard]] bool has(Role::Kind kind) const {
+    return std::ranges::count(roles_, kind, &Role::kind) > 0;
+  }
+  [[nodiscard]] const VarianceComponent& component_of(std::size_t prior) const {
+    return components_[problem_.groups.size() + prior];
+  }
   VarianceComponent& component_of(std::size_t prior) {
     return components_[problem_.groups.size() + prior];
   }
@@ -63,7 +85,8 @@ class TermFit {
   std::vector<Role> roles_;  // Of the joint priors.
   // The groups, the joint priors, and then all single priors.
   std::vector<VarianceComponent> components_;
-  bool has_scales_ = false;
+  bool has_scales_ = false, is_settled_ = false;
+  std::vector<double> aims_;  // Their scales as the last linearisation chose them.
   Optimum optimum_;
   double deviance_ = infinity;
   std::size_t solves_ = 0;

@@ -131,6 +131,68 @@ TEST(LearnedTerm, IsFittedFromAFunctorTogetherWithAParameter) {
   EXPECT_NEAR(loss({1.0}, data.conditions.parameters), 1.3, 0.01);
 }
 
+// FitzHugh and Nagumo's neuron, of which only the voltage is measured.
+FitSummary fit_neuron(const std::string& c, std::size_t records, Intervals intervals) {
+  const auto neuron = [](const std::string& force, const std::string& more) {
+    return parse_model("[states]\nv = { initial = 'v0', rate = 'c*(" + force +
+                       " + w)' }\nw = { initial = 1, rate = '(a - v - b*w)/c' }\n"
+                       "[parameters]\nv0 = -1\n" +
+                       more);
+  };
+  const System truth = neuron("v - v^3/3", "a = 0.2\nb = 0.2\nc = 3").system;
+  const Model model = neuron(
+      "f(v)", "a = { value = 0.25, fit = true }\nb = { value = 0.25, fit = true }\nc = " + c +
+                  "\n[networks.f]\narguments.v = [-2.5, 2.5]\nprior = 'v - v^3/4'");
+  std::vector<Experiment> data;
+  for (std::size_t i = 0; i < records; ++i) {
+    const double v0 = -1 + 0.1 * static_cast<double>(i);
+    Case conditions = truth.default_case();
+    truth.set(conditions, "v0", v0);
+    data.push_back(measure(truth, conditions, even_times(0, 20, 101), 0.05, i));
+    data.back().conditions = model.system.default_case();
+    model.system.set(data.back().conditions, "v0", v0);
+  }
+  return fit_model(model, data, {.starts = 1, .intervals = intervals});
+}
+
+bool covers(const Estimate& x, double truth) {
+  return x.lower.value_or(-infinity) < truth && truth < x.upper.value_or(infinity);
+}
+
+// Adding a constant to c f and taking it from c leaves the voltage as it is, if a and b follow.
+TEST(LearnedTerm, LeavesUndeterminedWhatItCanStandInFor) {
+  const FitSummary summary = fit_neuron("{ value = 2.8, fit = true }", 1, Intervals::profile);
+  ASSERT_TRUE(summary.converged);
+  EXPECT_TRUE(covers(summary.parameters[0], 0.2));
+  EXPECT_TRUE(covers(summary.parameters[1], 0.2));
+  EXPECT_TRUE(covers(summary.parameters[2], 3));
+  EXPECT_FALSE(summary.parameters[2].standard_error);
+  EXPECT_THAT(summary.warnings, testing::Contains(mentions("do not determine", "learned term")));
+}
+
+TEST(LearnedTerm, HasABandThatAllowsForWhatItCanStandInFor) {
+  const Model model = spring(
+      "prior = 0\n[parameters]\nk = { value = 1.1, fit = true }\nc = { value = 0.2, fit = true }",
+      "-k*x - c*v + force(x)");
+  const System truth = spring("", "-x - 0.1*v - 0.3*tanh(x)").system;
+  Experiment data = measure(truth, truth.default_case(), even_times(0, 15, 80), 0.01);
+  data.conditions = model.system.default_case();
+  const FitSummary summary = fit_model(model, {data});
+  EXPECT_TRUE(covers(summary.parameters[0], 1));
+  EXPECT_TRUE(covers(summary.parameters[1], 0.1));
+  EXPECT_LT(summary.parameters[1].standard_error.value_or(1), 0.002);
+  EXPECT_GT(score_of(fitted(model, {data}), [](double x) { return -0.3 * std::tanh(x); }).coverage,
+            0.9);
+}
+
+TEST(LearnedTerm, TakesFewSolvesWhereThePriorIsRoughlyRight) {
+  const FitSummary summary = fit_neuron("3", 3, Intervals::linear);
+  ASSERT_TRUE(summary.converged);
+  EXPECT_LT(summary.solves, 45);
+  for (const Estimate& x : summary.parameters)
+    EXPECT_NEAR(x.value, 0.2, 3 * x.standard_error.value_or(0));
+}
+
 TEST(LearnedTerm, GivesAnOrdinaryModelThatReportsLeavingItsRange) {
   const Model model =
       scalar_model("u - loss(x)", 1,
