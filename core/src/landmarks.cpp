@@ -2,7 +2,7 @@
 #include <odegraft/core/landmarks.hpp>
 
 #include <algorithm>
-#include <map>
+#include <set>
 
 namespace odegraft {
 namespace {
@@ -48,22 +48,13 @@ class Survey {
     return all;
   }
 
-  // From the rates inwards, so that each node knows the depth of the pulses that it is within.
   std::vector<NodeId> pulses() {
-    std::vector<NodeId> depths(graph_.size(), Graph::zero);
-    std::map<NodeId, NodeId> found;
-    const auto deepen = [&](NodeId& depth, NodeId other) {
-      if (other == Graph::zero || other == depth) return;
-      depth = depth == Graph::zero ? other : graph_.apply(Op::max, depth, other);
-    };
-    for (auto id = order_.rbegin(); id != order_.rend(); ++id) {
-      if (motions_[*id] != Motion::free) continue;
-      const Node node = graph_[*id];
-      const std::optional<Expression> own = depth_within(*id);
-      const NodeId depth = own ? own->node(graph_) : depths[*id];
-      for (const NodeId operand : node.operands()) deepen(depths[operand], depth);
-      if (depth == Graph::zero) continue;
-      for (const Expression& side : sides_of(*id)) deepen(found[side.node(graph_)], depth);
+    std::set<std::pair<NodeId, NodeId>> found;
+    for (const NodeId id : order_) {
+      const auto depth = motions_[id] == Motion::free ? depth_within(id) : std::nullopt;
+      if (!depth) continue;
+      for (const Expression& side : sides_within(id))
+        found.emplace(side.node(graph_), depth->node(graph_));
     }
     std::vector<NodeId> all;
     for (const auto& [side, depth] : found) all.insert(all.end(), {side, depth});
@@ -73,28 +64,51 @@ class Survey {
  private:
   // If the node can make a pulse of its operand whose tails vanish, how far down one it is.
   std::optional<Expression> depth_within(NodeId id) {
-    constexpr double flat = 1e9;
+    constexpr double shut = 1e9;  // A clamp that holds its constant shows nothing at all.
     const auto [op, slots, value] = graph_[id];
-    const Expression a(graph_, slots[0]);
-    const Expression b(graph_, slots[1]);
+    Expression a(graph_, slots[0]);
+    Expression b(graph_, slots[1]);
     if (is_sigmoid(op) && op != Op::atan) return abs(a);
-
     if (op == Op::power) return -b * log(abs(a));
     if (op != Op::min && op != Op::max) return {};
-    const bool first = motions_[slots[0]] == Motion::level;
-    if (!first && motions_[slots[1]] != Motion::level) return {};
-    return flat * (Expression(graph_, id) == (first ? a : b));
+    if (motions_[slots[0]] == Motion::level) {
+      std::swap(a, b);
+    } else if (motions_[slots[1]] != Motion::level) {
+      return {};
+    }
+    return shut * (op == Op::max ? a < b : b < a);
   }
 
-  std::vector<Expression> sides_of(NodeId id) {
-    const auto [op, slots, value] = graph_[id];
-    const Expression a(graph_, slots[0]);
-    if (op == Op::sin) return {2 * floor(a / std::numbers::pi - 0.5)};
-    if (op == Op::cos) return {2 * floor(a / std::numbers::pi)};
-    if (op == Op::abs || (is_sigmoid(op) && (op != Op::exp || sharpened_[id]))) return {sign(a)};
-    if (op == Op::multiply && std::min(motions_[slots[0]], motions_[slots[1]]) != Motion::level)
-      return {sign(a), sign(Expression(graph_, slots[1]))};
-    return {};
+  // Of the node and what it is made of, as far as another sigmoid. A power makes a pulse only of a
+  // wave, and a plain exponential is no step.
+  std::vector<Expression> sides_within(NodeId outer) {
+    constexpr std::size_t most_parts = 100;
+    const Op op = graph_[outer].op;
+    std::vector<Expression> sides;
+    if (is_sigmoid(op) && (op != Op::exp || sharpened_[outer]))
+      sides.push_back(sign(Expression(graph_, graph_[outer].slots[0])));
+    std::vector<NodeId> parts{outer};
+    for (std::size_t k = 0; k < std::min(parts.size(), most_parts); ++k) {
+      const Node node = graph_[parts[k]];
+      if (k > 0) add_sides(node, op == Op::power, sides);
+      for (const NodeId x : node.operands()) {
+        if (motions_[x] == Motion::free && !is_sigmoid(graph_[x].op) &&
+            std::ranges::count(parts, x) == 0)
+          parts.push_back(x);
+      }
+    }
+    return sides;
+  }
+
+  void add_sides(const Node& node, bool waves_only, std::vector<Expression>& sides) {
+    const auto [first, second, third] = node.slots;
+    const Expression a(graph_, first);
+    if (node.op == Op::sin) sides.push_back(2 * floor(a / std::numbers::pi - 0.5));
+    if (node.op == Op::cos) sides.push_back(2 * floor(a / std::numbers::pi));
+    if (waves_only) return;
+    if (node.op == Op::abs || node.op == Op::power) sides.push_back(sign(a));
+    if (node.op == Op::multiply && std::min(motions_[first], motions_[second]) != Motion::level)
+      sides.insert(sides.end(), {sign(a), sign(Expression(graph_, second))});
   }
 
   static bool is_sigmoid(Op op) {

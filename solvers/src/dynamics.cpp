@@ -71,6 +71,13 @@ Dynamics::Dynamics(const System& system)
       live.push_back(id);
     }
   }
+  const std::vector<bool> moving = graph.depends_on(Layout::state(0), layout.states);
+  is_smooth =
+      !rates.empty() && pulses.empty() &&
+      std::ranges::none_of(graph.reachable(system.equations().rates), [&](NodeId id) {
+        const Op op = graph[id].op;
+        return moving[id] && (is_switch(op) || op == Op::abs || op == Op::min || op == Op::max);
+      });
   if (!live.empty() || !landmarks.empty()) take_out_switches(std::move(live), landmarks);
 }
 

@@ -52,6 +52,8 @@ struct Dynamics {
   std::size_t discontinuities = 0;
   std::size_t anchors = 0;
   bool reads_time;
+  /// Whether the rates have no pulse, kink or switch in the states, which long steps could graze.
+  bool is_smooth = false;
 
  private:
   std::vector<NodeId> fence_poles();

@@ -108,16 +108,26 @@ class AutomaticStepper final : public Stepper {
     if (StiffnessDetector::is_stiff(evidence_, h, remaining)) {
       stable_step_ = h;
       next_ = &implicit();
-    } else if (suits_eighth_order(context_.options.rtol, calm_steps_, h, remaining) &&
-               h < context_.field.longest_gap / 2) {
+    } else if (suits_eighth_order(h, remaining)) {
       eighth_.suggest(2 * h);
       next_ = &eighth_;
     }
   }
 
+  [[nodiscard]] bool suits_eighth_order(double h, double remaining) const {
+    constexpr double loosest_rtol = 1e-7;
+    constexpr double least_calm_steps = 8;
+    constexpr double least_steps_ahead = 12;
+    const Field& field = context_.field;
+    return calm_steps_ >= least_calm_steps && remaining > least_steps_ahead * h &&
+           context_.options.rtol <= loosest_rtol && field.dynamics().is_smooth &&
+           h < field.longest_gap / 2;
+  }
+
   void judge_eighth() {
+    constexpr double enough_evidence = 4;
     evidence_ = suspicion_.weigh(evidence_, eighth_.squared_step_stiffness());
-    if (evidence_ < 4) return;
+    if (evidence_ < enough_evidence) return;
     fifth_.suggest(eighth_.last_step() / 3);
     next_ = &fifth_;
   }

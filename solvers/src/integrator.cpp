@@ -156,9 +156,7 @@ bool Integrator::take_step() {
 // The step is taken again, as far as the pulse's flank, where it has to feel it.
 bool Integrator::take_back_leap() {
   const std::optional<double> flank = pulses_.leapt(*stepper_);
-  if (!flank || arrived(t_, field_.absolute(*flank)) ||
-      arrived(field_.absolute(stepper_->time()), pulse_stop_))
-    return false;
+  if (!flank || arrived(t_, field_.absolute(*flank))) return false;
   pulse_stop_ = field_.absolute(*flank);
   stepper_->interpolate(field_.relative(t_), y_);
   return true;

@@ -5,6 +5,7 @@
 
 #include "explicit_methods.hpp"
 #include "lane_rosenbrock.hpp"
+#include "pulse_sieve.hpp"
 #include "seeds.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -53,11 +54,13 @@ class Lanes {
         control_(options, Scheme::order),
         detector_(options.rtol, Scheme::order),
         seeds_(states_),
+        sieve_(dynamics),
         pieces_(layout_.inputs) {
     for (Values* values : {&rates_, &atol_, &peaks_, &probe_})
       values->resize(layout_.states * lanes);
-    for (Values* values : {&pulses_before_, &pulses_after_})
-      values->resize(dynamics.pulses.size() * lanes);
+    pulse_count_ = dynamics.pulses.size();
+    for (Values& x : corners_)
+      x.resize(pulse_count_ > 0 ? (dynamics.variables() + pulse_count_) * lanes : 0);
     ends_.resize(rates_.size());
     scheme_.resize(rates_);
   }
@@ -225,7 +228,7 @@ class Lanes {
     };
     tape_.prepare();
     if constexpr (is_implicit) prepare(scheme_.derivatives);
-    if (!pulses_before_.empty()) prepare(pulses_);
+    if (pulse_count_ > 0) prepare(pulses_);
     run(tape_, ends_.start, 0);
     for (std::size_t l = 0; l < lanes; ++l) {
       if (!std::exchange(lanes_[l].stale, false)) continue;
@@ -279,9 +282,10 @@ class Lanes {
     };
     const Attempt x = scheme_.attempt(system, 0.0, 1.0, ends_);
     const Row errors = error_norm<lanes>(x, layout_.states, atol_.data(), options_.rtol);
+    if (pulse_count_ > 0) find_corners();
     judge(errors, evaluations);
     if (!is_implicit && options_.method == Method::automatic) sense_stiffness(x);
-    if (!pulses_before_.empty()) abandon_leaps();
+    if (pulse_count_ > 0) abandon_leaps();
     // An attempt's last evaluation was at its end, so the tape holds the next step's rates.
     for_states([&, y = ends_.start.data(), f = rates_.data(), peaks = peaks_.data(), new_y = x.end,
                 new_f = tape_.result(0)](auto i, auto l) {
@@ -292,22 +296,36 @@ class Lanes {
     if (faint_level_ > 0) abandon_seeds();
   }
 
-  // The path keeps near the triangle of its ends and the corner where its first tangent leads.
-  void abandon_leaps() {
-    const auto values_at = [&](const Values& y, double tau) {
+  // The path keeps near the triangle of its ends and the point where its first tangent leads.
+  void find_corners() {
+    const auto keep = [&](Values& corner, const Values& y, double tau) {
       run(pulses_, y, tau);
-      return pulses_.result(0);
+      std::copy_n(pulses_.variable(0), corner.size(), corner.data());
     };
-    std::copy_n(values_at(ends_.start, 0), pulses_before_.size(), pulses_before_.data());
-    std::copy_n(values_at(ends_.end, 1), pulses_after_.size(), pulses_after_.data());
     for_states([&](auto i, auto) { probe_[i] = ends_.start[i] + ends_.start_rates[i] / 2; });
-    const double* between = values_at(probe_, 0.5);
-    for (std::size_t i = 0; i < pulses_before_.size(); i += 2 * lanes) {
-      for_lanes([&, before = &pulses_before_[i], after = &pulses_after_[i]](std::size_t l) {
-        const bool leapt = is_leap(before[l], after[l], before[lanes + l], after[lanes + l]) |
-                           is_leap(before[l], between[i + l], before[lanes + l], after[lanes + l]);
-        abandoned_[l] = pick(leapt & (accepted_[l] != 0), 1, abandoned_[l]);
-      });
+    keep(corners_[0], ends_.start, 0);
+    keep(corners_[1], probe_, 0.5);
+    keep(corners_[2], ends_.end, 1);
+  }
+
+  void abandon_leaps() {
+    const auto leaps = [&, first = pulses_.result(0) - pulses_.variable(0)](std::size_t i, auto l) {
+      const auto at = [&](int corner, int k) {
+        return corners_[corner][first + (i + k) * lanes + l];
+      };
+      return is_leap(at(0, 0), at(1, 0), at(0, 1), at(2, 1)) |
+             is_leap(at(0, 0), at(2, 0), at(0, 1), at(2, 1));
+    };
+    Row suspect{};
+    for (std::size_t i = 0; i < pulse_count_; i += 2)
+      for_lanes([&](std::size_t l) { suspect[l] = pick(leaps(i, l), accepted_[l], suspect[l]); });
+    for (std::size_t l = 0; l < lanes; ++l) {
+      if (suspect[l] == 0) continue;
+      sieve_.start_at(&corners_[0][l], lanes);
+      for (const int k : {1, 2}) sieve_.include(&corners_[k][l], lanes);
+      sieve_.sift();
+      for (std::size_t i = 0; i < pulse_count_; i += 2)
+        abandoned_[l] = leaps(i, l) && sieve_.may_show(i) ? 1 : abandoned_[l];
     }
   }
 
@@ -374,6 +392,7 @@ class Lanes {
   StepControl control_;
   StiffnessDetector detector_;
   SeedFinder<lanes> seeds_;
+  PulseSieve sieve_;
 
   std::span<const Job> jobs_;  // Those not yet taken up.
   std::vector<Job> stiff_jobs_;
@@ -384,7 +403,8 @@ class Lanes {
 
   StepEnds ends_;
   Values rates_, atol_, peaks_, probe_;
-  Values pulses_before_, pulses_after_;
+  std::size_t pulse_count_ = 0;
+  std::array<Values, 3> corners_;  // The variables and results of pulses_ at three points.
   AlignedVector<Pieces> pieces_;
 };
 

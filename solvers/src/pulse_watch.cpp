@@ -6,25 +6,11 @@
 #include <utility>
 
 namespace odegraft {
-namespace {
 
-// The moment at which `test` turns true, given that it holds at `late`.
-template <class Test>
-double bisect(double early, double late, const Test& test) {
-  constexpr int digits = 53;
-  for (int i = 0; i < digits && !arrived(early, late); ++i) {
-    const double middle = std::midpoint(early, late);
-    (test(middle) ? late : early) = middle;
-  }
-  return late;
-}
-
-}  // namespace
-
-PulseWatch::PulseWatch(Field& field) : field_(field) {
-  if (!field.dynamics().pulses.empty()) program_ = field.compile(field.dynamics().pulses);
-  after_.resize(field.dynamics().pulses.size());
-  before_ = after_;
+PulseWatch::PulseWatch(Field& field) : field_(field), sieve_(field.dynamics()) {
+  const std::vector<NodeId>& pulses = field.dynamics().pulses;
+  if (!pulses.empty()) program_ = field.compile(pulses);
+  for (auto* values : {&before_, &after_, &sample_}) values->resize(pulses.size());
 }
 
 std::span<const double> PulseWatch::values_at(double t, const double* s) {
@@ -32,14 +18,14 @@ std::span<const double> PulseWatch::values_at(double t, const double* s) {
 }
 
 std::span<const double> PulseWatch::values_at(double t, Stepper& stepper) {
-  if (t == time_) return after_;
+  if (t == time_) return values_at(t, stepper.states().data());
   stepper.interpolate(t, y_);
   return values_at(t, y_.data());
 }
 
 void PulseWatch::start(const double* s) {
   if (after_.empty()) return;
-  time_ = last_step_ = 0;
+  start_ = time_ = 0;
   y_.resize(field_.states() * (1 + field_.columns.count));
   std::ranges::copy(values_at(0, s), after_.begin());
 }
@@ -48,41 +34,64 @@ void PulseWatch::start(const double* s) {
 std::optional<double> PulseWatch::leapt(Stepper& stepper) {
   constexpr double most_samples = 8;
   if (after_.empty()) return std::nullopt;
+  const double last_step = time_ - start_;
+  start_ = std::exchange(time_, stepper.time());
   before_.swap(after_);
-  std::ranges::copy(values_at(stepper.time(), stepper.states().data()), after_.begin());
-  const double start = std::exchange(time_, stepper.time());
-  const double step = time_ - start;
-  const double gap = std::max(2 * std::exchange(last_step_, step), step / most_samples);
-  const auto has_crossed = [&](double t) { return crossed(values_at(t, stepper)).has_value(); };
-  for (double early = start; early < time_;) {
-    const double late = std::min(time_, std::max(early + gap, just_after(early)));
-    if (!has_crossed(late)) {
-      early = late;
-      continue;
+  std::ranges::copy(values_at(time_, stepper), after_.begin());
+  const double gap = std::max(2 * last_step, (time_ - start_) / most_samples);
+  for (double early = start_, late = start_; early < time_; early = late) {
+    late = std::min(time_, std::max(early + gap, just_after(early)));
+    if (const auto found = search(stepper, early, late)) return found;
+  }
+  return std::nullopt;
+}
+
+bool PulseWatch::is_crossed(std::size_t i, double side) const {
+  return is_leap(before_[i], side, before_[i + 1], after_[i + 1]);
+}
+
+std::optional<double> PulseWatch::search(Stepper& stepper, double early, double late) {
+  std::ranges::copy(late == time_ ? after_ : values_at(late, stepper), sample_.begin());
+  bool is_sifted = false;
+  for (std::size_t i = 0; i < sample_.size(); i += 2) {
+    if (!is_crossed(i, sample_[i])) continue;
+    if (!std::exchange(is_sifted, true)) {
+      const double* variables = program_.evaluator.variables().data();
+      values_at(early, stepper);
+      sieve_.start_at(variables, 1);
+      values_at(late, stepper);
+      sieve_.include(variables, 1);
+      sieve_.sift();
     }
-    early = bisect(early, late, has_crossed);
-    if (const auto found = flank(stepper, start, early)) return found;
+    // A wave's crests and troughs both change its side, and either may be the pulse.
+    for (int tries = 0; tries < 2 && sieve_.may_show(i) && is_crossed(i, sample_[i]); ++tries) {
+      if (const auto found = flank(stepper, i, early, late)) return found;
+    }
+    before_[i] = sample_[i];
   }
   return std::nullopt;
 }
 
-std::optional<std::size_t> PulseWatch::crossed(std::span<const double> values) const {
-  for (std::size_t i = 0; i < values.size(); i += 2) {
-    if (is_leap(before_[i], values[i], before_[i + 1], after_[i + 1])) return i;
+// Closes in on the first change of side until the pulse is in sight, or as far as its middle. One
+// that is negligible even there is passed.
+std::optional<double> PulseWatch::flank(Stepper& stepper, std::size_t i, double early,
+                                        double late) {
+  constexpr int halvings = 40;
+  constexpr double off_centre = 0.49;  // In the very middle of a barrier, there is no force.
+  double side = sample_[i];
+  double depth = infinity;
+  for (int k = 0; k < halvings; ++k) {
+    const double t = std::lerp(early, late, off_centre);
+    const std::span<const double> values = values_at(t, stepper);
+    depth = values[i + 1];
+    if (depth < unseen_depth) return t;
+    if (is_crossed(i, values[i])) side = values[i];
+    (is_crossed(i, values[i]) ? late : early) = t;
   }
+  if (depth < std::min({PulseSieve::negligible_depth, before_[i + 1] - 2, after_[i + 1] - 2}))
+    return early;
+  before_[i] = side;
   return std::nullopt;
-}
-
-// Halfway from where the pulse comes into sight to its middle, at which a force would be zero. One
-// that never does is passed.
-std::optional<double> PulseWatch::flank(Stepper& stepper, double start, double middle) {
-  constexpr double negligible_depth = 40;
-  const std::span<const double> values = values_at(middle, stepper);
-  const std::size_t i = *crossed(values);
-  before_[i] = values[i];
-  if (values[i + 1] > negligible_depth) return std::nullopt;
-  const auto is_in_sight = [&](double t) { return values_at(t, stepper)[i + 1] < unseen_depth; };
-  return std::midpoint(bisect(start, middle, is_in_sight), middle);
 }
 
 }  // namespace odegraft

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "pulse_sieve.hpp"
 #include "stepper.hpp"
 
 namespace odegraft {
@@ -14,20 +15,22 @@ class PulseWatch {
 
   /// Where the stepper restarts.
   void start(const double* s);
-  /// After each step: a time on the flank of the first pulse that it leapt over.
+  /// After each step: a time on the flank of a pulse that it leapt over.
   std::optional<double> leapt(Stepper& stepper);
 
  private:
   std::span<const double> values_at(double t, const double* s);
   std::span<const double> values_at(double t, Stepper& stepper);
-  [[nodiscard]] std::optional<std::size_t> crossed(std::span<const double> values) const;
-  std::optional<double> flank(Stepper& stepper, double start, double middle);
+  [[nodiscard]] bool is_crossed(std::size_t i, double side) const;
+  std::optional<double> search(Stepper& stepper, double early, double late);
+  std::optional<double> flank(Stepper& stepper, std::size_t i, double early, double late);
 
   Field& field_;
   Field::Program program_;
-  double time_ = 0, last_step_ = 0;
+  PulseSieve sieve_;
+  double start_ = 0, time_ = 0;         // Of the last step.
   std::vector<double> before_, after_;  // Dynamics::pulses at a step's ends.
-  std::vector<double> y_;
+  std::vector<double> sample_, y_;
 };
 
 }  // namespace odegraft

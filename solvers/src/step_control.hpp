@@ -89,6 +89,7 @@ class StepControl {
   StepControl(const ClassicalOptions& options, int order)
       : exponent_(-1.0F / static_cast<float>(order)),
         safety_(order > 5 ? 0.78 : 0.87),
+        least_error_(order > 5 ? 5e-4 : 4e-6),
         fixed_(options.fixed_step.value_or(0)) {}
 
   /// A first size, from how soon the rates change the states by their own size. A formula in t may
@@ -113,9 +114,8 @@ class StepControl {
 
   /// After an attempt of length `h`, which had this error norm.
   [[nodiscard]] double next_size(double size, double h, double error) const {
-    constexpr double least_error = 4e-6;  // Which lets a step grow about tenfold,
-    constexpr double most_error = 5e4;    // and this shrink it as much. NaN counts as this.
-    const double factor = safety_ * rough_power(larger(smaller(error, most_error), least_error));
+    constexpr double most_error = 5e4;  // Which shrinks a step about tenfold. NaN counts as this.
+    const double factor = safety_ * rough_power(larger(smaller(error, most_error), least_error_));
     // After a rejection the size must fall, even if rounding made the step longer than asked.
     const double next = (error <= 1 ? h : smaller(h, size)) * factor;
     const bool cut_short = (h < 0.99 * size) & (error < 0.1);  // By a stop: nothing was learned.
@@ -139,14 +139,10 @@ class StepControl {
   }
 
   float exponent_;
-  double safety_, fixed_;
+  double safety_;
+  double least_error_;  // It lets a step grow about tenfold, or twofold at order 8.
+  double fixed_;
 };
-
-/// Whether the method of order 8 would be the faster, where that of order 5 has taken `calm_steps`
-/// with no sign of stiffness, the last of size `h`.
-inline bool suits_eighth_order(double rtol, double calm_steps, double h, double remaining) {
-  return (rtol <= 1e-6) & (calm_steps >= 8) & (remaining > 12 * h);
-}
 
 /// Notices when an explicit method's steps are limited by a fast mode that has already decayed.
 class StiffnessDetector {

@@ -32,8 +32,8 @@ class DirectSolver {
     const BandView given = view_of(matrix);
     is_stable_ = true;
     for (std::size_t k = 0; k < given.size; ++k) {
-      const double shrinkage = std::abs(factors_(k, k)) * (1 + std::abs(given(k, k)));
-      is_stable_ = is_stable_ && shrinkage > 1 / most_growth && std::isfinite(shrinkage);
+      const double pivot = 1 / std::abs(factors_(k, k));
+      is_stable_ = is_stable_ && pivot > 0 && pivot < most_growth * (1 + std::abs(given(k, k)));
     }
     return is_stable_ ? 0 : SUNLinSolSetup(pivoting_.get(), matrix);
   }

@@ -80,6 +80,10 @@ TEST_P(Pitfalls, ASmoothPulseInAMovingStateIsNotSteppedOver) {
   EXPECT_NEAR(ends("max(0, 100 - 1e4*abs(x - 31))", "0", 100)[0], 1, 1e-6);
   EXPECT_NEAR(ends("exp(-5e3*(1 - cos(x - 3)))", "0", 10 * pi)[0],
               5 * std::sqrt(2 * pi / 5e3) * (1 + 1 / 4e4), 1e-6);
+  EXPECT_NEAR(ends("100*exp(-((x - 31)/0.01)^20)", "0", 100)[0], 2 * std::tgamma(1.05), 1e-6);
+  EXPECT_NEAR(ends("100*exp(-((x + t - 62)/0.02)^2)", "0", 100)[0], area, 1e-6);
+  EXPECT_NEAR(ends("100*exp(-1e4*(x - 31)^2) + exp(-1e4*((x - 31)^2 + v^2))", "0", 100)[0], area,
+              1e-6);
   // Up through a layer at a speed of 1/2, and down again.
   EXPECT_NEAR(ends("1e3*exp(-((x - 37.5)/0.001)^2)", "-0.01", 200)[0], 4 * area, 1e-4);
   EXPECT_NEAR(ends("0", "200*(x - 50)*exp(-(x - 50)^2)", 100)[2], -1, 1e-6);

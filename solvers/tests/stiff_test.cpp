@@ -164,6 +164,18 @@ TEST(LinearSolvers, FollowFromSizeAndSparsityAndGiveTheExactDecay) {
   }
 }
 
+TEST(Automatic, KeepsToOrderFiveWhereLongStepsCouldGrazeAClamp) {
+  const System system = parse_model(R"toml([states]
+    z = { initial = 0, rate = "max(0, x - 0.999)" }
+    x = { initial = 1, rate = "v" }
+    v = { initial = 0, rate = "-x" })toml")
+                            .system;
+  const double half_turn = std::acos(0.999);
+  EXPECT_NEAR(
+      make_classical_solver(system)->solve(system.default_case(), std::array{97.0}).states[0],
+      31 * (std::sin(half_turn) - 0.999 * half_turn), 1e-6);
+}
+
 TEST(Automatic, TakesFarFewerEvaluationsThanOrderFiveOnALongSmoothSolve) {
   const System system = scalar_model("cos(t)*x", 1).system;
   const auto evaluations = [&](Method method) {
