@@ -1,7 +1,10 @@
 #include <odegraft/core/evaluator.hpp>
 
+#include <algorithm>
 #include <array>
 #include <utility>
+
+#include "tape_lanes.hpp"
 
 namespace odegraft {
 namespace {
@@ -54,6 +57,22 @@ void repeat(const Loop& x, double* r) {
     result[i * by] = evaluate(Operation, a(i), b(i), c(i));
 }
 
+// A batch's elementary functions take a fraction of the library's time, even with few lanes in use.
+void repeat_in_lanes(const Loop& x, double* r) {
+  constexpr std::ptrdiff_t lanes = LaneEvaluator::lanes;
+  alignas(64) std::array<double, lanes> row;
+  const auto at = [&](auto field, std::ptrdiff_t i) -> double& {
+    return r[x.first.*field + x.stride.*field * static_cast<std::uint32_t>(i)];
+  };
+  for (std::ptrdiff_t first = 0; first < x.count; first += lanes) {
+    const std::ptrdiff_t count = std::min(lanes, x.count - first);
+    row.fill(1);
+    for (std::ptrdiff_t l = 0; l < count; ++l) row[l] = at(&Instruction::a, first + l);
+    apply_to_row(x.first.op, row.data());
+    for (std::ptrdiff_t l = 0; l < count; ++l) at(&Instruction::result, first + l) = row[l];
+  }
+}
+
 struct Kernels {
   decltype(Step::run) step = nullptr;
   void (*loop)(const Loop& loop, double* r) = nullptr;
@@ -74,6 +93,13 @@ Kernels kernels(Op op, Operands operands) {
     return std::array{kernels_at<I>()...};
   }(std::make_index_sequence<8 * (static_cast<std::size_t>(Op::multiply_subtract) + 1)>());
   return all[8 * static_cast<std::size_t>(op) + operands];
+}
+
+decltype(Kernels::loop) loop_kernel(const Loop& loop) {
+  const Op op = loop.first.op;
+  const bool has_vectors = op == Op::exp || op == Op::log || op == Op::sin || op == Op::cos;
+  if (op == Op::tanh || (has_vectors && loop.count >= 24)) return repeat_in_lanes;
+  return kernels(op, operands_where(loop.stride, 0)).loop;
 }
 
 // The longest loop that the code starts with. A chain, in which each waits for the last, is none.
@@ -99,7 +125,7 @@ class Evaluator::Routine {
     while (!code.empty()) {
       const Loop loop = has_loops ? leading_loop(code) : Loop{};
       if (loop.count >= shortest_loop) {
-        blocks_.push_back({kernels(loop.first.op, operands_where(loop.stride, 0)).loop, loop});
+        blocks_.push_back({loop_kernel(loop), loop});
         code = code.subspan(static_cast<std::size_t>(loop.count));
       } else {
         add_step(code[0]);
@@ -110,7 +136,11 @@ class Evaluator::Routine {
 
   void run(double* r) const {
     for (const Block& x : blocks_) {
-      x.repeat != nullptr ? x.repeat(x.loop, r) : x.steps[0].run(x.steps.data(), r, 0);
+      if (x.repeat != nullptr) {
+        x.repeat(x.loop, r);
+      } else {
+        x.steps[0].run(x.steps.data(), r, 0);
+      }
     }
   }
 

@@ -1,3 +1,5 @@
+#include "tape_lanes.hpp"
+
 #include <odegraft/core/tape.hpp>
 
 #include <algorithm>
@@ -119,6 +121,10 @@ HWY_AFTER_NAMESPACE();
 namespace odegraft {
 
 HWY_EXPORT(execute);
+
+void apply_to_row(Op op, double* row) {
+  HWY_DYNAMIC_DISPATCH(execute)(std::array{Tape::Instruction{op}}, row);
+}
 
 LaneEvaluator::LaneEvaluator(Tape tape) : tape_(std::move(tape)) {
   registers_.reserve(tape_.program().registers.size() * lanes);

@@ -132,8 +132,11 @@ TEST(Tape, RunsRepeatedFormulasAsLoopsWithTheSameResults) {
     std::vector<double> x(spacing * points + 3);
     for (double& value : x) value = random.uniform();
     const auto values = values_at(graph, roots, x);
-    for (std::size_t i = 0; i < roots.size(); ++i)
-      ASSERT_THAT(values[i], testing::NanSensitiveDoubleEq(walk(graph, roots[i], x))) << seed;
+    for (std::size_t i = 0; i < roots.size(); ++i) {
+      const double exact = walk(graph, roots[i], x);  // Vectors round elementary functions apart.
+      const double allowed = std::isfinite(exact) ? 1e-11 * (1 + std::abs(exact)) : 0;
+      ASSERT_THAT(values[i], testing::NanSensitiveDoubleNear(exact, allowed)) << seed;
+    }
   }
 }
 
