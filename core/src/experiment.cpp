@@ -154,20 +154,27 @@ struct Run {
   std::vector<std::size_t> rows;  // Sorted by time.
 };
 
-// Whether sorting the rows mixes different courses of an input. Then it rises and falls far more
-// than it did, or rows from different places disagree about its value at one time.
+// Whether sorting the rows mixes different courses of an input. Either rows from different places
+// disagree about it at one time, or long stretches of rows would be dealt into each other.
 bool tangles(std::span<const double> values, std::span<const double> times,
              std::vector<std::size_t> as_written, std::vector<std::size_t> sorted) {
+  constexpr std::size_t long_stretch = 3;
   for (auto* rows : {&as_written, &sorted})
     std::erase_if(*rows, [&](std::size_t row) { return std::isnan(values[row]); });
-  double surplus = 0;
-  for (std::size_t i = 1, first = 0; i < sorted.size(); ++i) {
-    if (times[sorted[i]] != times[sorted[first]]) first = i;
-    if (sorted[i] != sorted[i - 1] + 1 && values[sorted[i]] != values[sorted[first]]) return true;
-    surplus += std::abs(values[sorted[i]] - values[sorted[i - 1]]) -
-               2 * std::abs(values[as_written[i]] - values[as_written[i - 1]]);
+  std::vector<std::size_t> restarts;
+  for (std::size_t i = 1; i < as_written.size(); ++i) {
+    if (times[as_written[i]] < times[as_written[i - 1]]) restarts.push_back(as_written[i]);
   }
-  return surplus > 0;
+  const auto stretch = [&](std::size_t i) { return std::ranges::upper_bound(restarts, sorted[i]); };
+  std::size_t interruptions = 0;
+  for (std::size_t i = 1, first = 0; i < sorted.size(); ++i) {
+    const bool differs = values[sorted[i]] != values[sorted[first]] && stretch(i) != stretch(i - 1);
+    const bool is_same_time = times[sorted[i]] == times[sorted[first]];
+    if (differs && is_same_time) return true;
+    if (differs && first == i - 1) ++interruptions;
+    if (!is_same_time) first = i;
+  }
+  return long_stretch * restarts.size() < sorted.size() && interruptions > 2 * restarts.size();
 }
 
 std::vector<Run> split_runs(const Table& table, const Columns& columns) {

@@ -62,6 +62,9 @@ TEST(Table, RefusesRunsThatAreStackedWithoutNamesUnlessTheirInputsAgree) {
     EXPECT_THAT(mistake(std::string("t,u,x\n0,1,2\n1,1,2\n2,1,2\n") + second),
                 mentions("d.csv:5:", "'u'", "experiment="));
   }
+  EXPECT_THAT(mistake("t,u,x\n0,0,1\n1,5,1\n2,0,1\n3,5,1\n0.5,0,1\n1.5,0,1\n2.5,0,1"),
+              mentions("d.csv:6:"));
+  EXPECT_NO_THROW(read("t,u,x\n0,0,1\n1,5,1\n2,0,1\n3,5,1\n1.5,9,1"));  // One row came late.
   const std::string replicate = "0,0,2\n1,0,2\n1,5,2\n2,5,2\n";
   const Experiment both = read("t,u,x\n" + replicate + replicate).experiments.at(0);
   EXPECT_EQ(both.conditions.inputs[0](0.5), 0);
