@@ -47,6 +47,11 @@ struct Moves {
   MatrixXd shape;  // A root of the covariance.
   double scale;    // Of a step, in units of the shape.
   bool jumps_pay = false;
+  struct Open {
+    Index variable;
+    Range bounds;
+  };
+  std::vector<Open> open;  // Variables with some of their mass far off, on a plateau.
 
   [[nodiscard]] MatrixXd noise(Index count, Random& random) const {
     return MatrixXd::NullaryExpr(shape.cols(), count, [&] { return random.normal(); });
@@ -74,9 +79,27 @@ struct Moves {
     return accept(walkers, {tried, density(tried)}, height(fresh) - height(old), random);
   }
 
+  // One variable, from anywhere between its bounds.
+  static Walkers redrawn(const Walkers& walkers, const Open& x, Density& density, Random& random) {
+    MatrixXd tried = walkers.points;
+    for (double& value : tried.row(x.variable)) value = random.uniform(x.bounds.low, x.bounds.high);
+    return {tried, density(tried)};
+  }
+
+  void redraw(std::size_t turn, Walkers& walkers, Density& density, Random& random) const {
+    accept(walkers, redrawn(walkers, open[turn % open.size()], density, random),
+           ArrayXd::Zero(walkers.heights.size()), random);
+  }
+
   // Steps between the jumps reach what the jumps' density has too little of.
   void make(std::size_t turn, Walkers& walkers, Density& density, Random& random) const {
-    jumps_pay&& turn % 8 != 7 ? jump(walkers, density, random) : step(walkers, density, random);
+    if (!open.empty() && turn % 2 == 0) {
+      redraw(turn / 2, walkers, density, random);
+    } else if (jumps_pay && turn % 8 != 7) {
+      jump(walkers, density, random);
+    } else {
+      step(walkers, density, random);
+    }
   }
 };
 
@@ -101,7 +124,8 @@ class Sampler {
  public:
   Sampler(Solver& classical, const FitProblem& problem, const Optimum& optimum,
           const Uncertainty& uncertainty, const FitOptions& options)
-      : threads_(classical.threads()),
+      : problem_(problem),
+        threads_(classical.threads()),
         exact_(classical, problem, optimum, uncertainty),
         random_(options.seed, 0x5a3b1e),
         moves_{optimum.z, first_shape(problem, optimum, uncertainty),
@@ -118,7 +142,8 @@ class Sampler {
   void warm_up(ProgressCheck& progress) {
     Density& density = rough_.empty() ? exact_ : rough_[0];
     moves_.jumps_pay = share_of_jumps_taken(density) > 0.6;
-    if (!moves_.jumps_pay) {
+    find_plateaus(density);
+    if (!moves_.jumps_pay || !moves_.open.empty()) {
       adapt(density, progress);
       moves_.jumps_pay = share_of_jumps_taken(density) > 0.3;
     }
@@ -151,6 +176,24 @@ class Sampler {
     return sum / tries;
   }
 
+  // A low plateau that reaches to a distant bound can hold much of the mass, though no chain would
+  // stray onto it. Its share is about its relative height times its relative width.
+  void find_plateaus(Density& density) {
+    constexpr double far = 5;  // In deviations.
+    constexpr double least_share = 0.003;
+    for (Index i = 0; i < problem_.size(); ++i) {
+      const Moves::Open x{i, {problem_.lower[i], problem_.upper[i]}};
+      const double deviation = moves_.shape.row(i).norm();
+      const double width = (x.bounds.high - x.bounds.low) / deviation;
+      if (!std::isfinite(width) || width < far) continue;
+      const Walkers tried = Moves::redrawn(walkers_, x, density, random_);
+      const ArrayXd distance = (tried.points.row(i).array() - moves_.centre[i]).abs() / deviation;
+      const ArrayXd heights = (tried.heights - walkers_.heights.maxCoeff()).exp();
+      if ((distance > far).select(heights, 0).mean() * width / 2.5 > least_share)
+        moves_.open.push_back(x);
+    }
+  }
+
   // In windows of doubling length, each of which gives the next its shape.
   void adapt(Density& density, ProgressCheck& progress) {
     constexpr double best_acceptance = 0.28;
@@ -160,6 +203,7 @@ class Sampler {
       MatrixXd seen(size, length * chains);
       for (Index i = 0; i < length; ++i) {
         moves_.scale *= std::exp((moves_.step(walkers_, density, random_) - best_acceptance) / 2);
+        if (!moves_.open.empty()) moves_.redraw(i, walkers_, density, random_);
         seen.middleCols(i * chains, chains) = walkers_.points;
       }
       moves_.centre = seen.rowwise().mean();
@@ -194,6 +238,7 @@ class Sampler {
     accept(walkers_, {tried, exact_(tried)}, rough_rise, random_);
   }
 
+  const FitProblem& problem_;
   std::size_t threads_;
   Density exact_;
   std::vector<std::unique_ptr<Solver>> networks_;

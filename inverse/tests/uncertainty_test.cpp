@@ -300,6 +300,23 @@ TEST(Posterior, HasTheQuantilesOfASkewedOne) {
   }
 }
 
+// Past k = 5 the curve is all but 0, which is 7e-4 times as likely as the best fit.
+TEST(Posterior, FindsAPlateauThatReachesToADistantBound) {
+  const Model model =
+      scalar_model("-k*x", 1,
+                   "[parameters]\nk = { value = 1, fit = true, min = 0, max = 100 }\n"
+                   "[outputs]\nx = { value = 'x', sigma = 0.1 }");
+  double mass = 0;
+  double mean = 0;
+  for (const double k : even_times(0, 100, 20'001)) {
+    const double density = std::exp(-std::pow((std::exp(-k) - 0.38) / 0.1, 2) / 2);
+    mass += density;
+    mean += k * density;
+  }
+  const FitSummary summary = fit_text(model, "t,x\n1,0.38\n", {.samples = 200});
+  EXPECT_NEAR(summary.posterior->marginals[0].mean, mean / mass, 0.4 * mean / mass);
+}
+
 TEST(Posterior, SaysWhenItIsImproper) {
   const Model model = scalar_model(
       "a + b", 0, "[parameters]\na = { value = 1, fit = true }\nb = { value = 1, fit = true }");

@@ -161,7 +161,7 @@ def local_fit(model: Any, data: Any) -> Times:
 def learning(count: int) -> Times:
     """With c unknown too, the voltage alone would not determine the term."""
     term = "c = 3\n[networks.f]\narguments.v = [-2.5, 2.5]\nprior = 'v - v^3/4'"
-    return fitting(learning_seconds, *neuron_records(count, "f(v)", term))
+    return fitting(learning_seconds, *neuron_records(count, "f(v)", term), intervals="linear")
 
 
 def inversion(samples: int) -> Times:
