@@ -24,8 +24,8 @@ ClassicalOptions classical_options(const SolverSettings& settings, Method method
 
 // A guard's classical solver. Its tolerance is per step, and a window has many.
 std::unique_ptr<Solver> make_fallback(const System& system, const SolverSettings& settings,
-                                      double rtol) {
-  const double per_step = rtol > 0 ? std::clamp(rtol / 1000, 1e-13, 1e-5) : 1e-5;
+                                      double rtol, double loosest = 1e-5) {
+  const double per_step = rtol > 0 ? std::clamp(rtol / 1000, 1e-13, loosest) : loosest;
   return make_classical_solver(system, classical_options(settings, Method::automatic, per_step));
 }
 
@@ -37,7 +37,8 @@ std::unique_ptr<Solver> make_deeponet(const System& system, const SolverSettings
   if (!settings.guard) return make_unguarded_solver(*settings.surrogate, system);
   const double rtol = settings.rtol.value_or(default_surrogate_rtol);
   return make_guarded_solver(*settings.surrogate, make_fallback(system, settings, rtol), rtol,
-                             settings.rejections);
+                             settings.rejections,
+                             make_fallback(system, settings, rtol, ClassicalOptions().rtol));
 }
 
 std::unique_ptr<Solver> make_pinn(const System& system, const SolverSettings& settings) {

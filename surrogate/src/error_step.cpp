@@ -5,7 +5,6 @@
 
 #include <utility>
 
-#include "implicit_filter.hpp"
 #include "opaque_rates.hpp"
 
 namespace odegraft {
@@ -51,7 +50,11 @@ std::optional<std::size_t> opaque_band(const System& system) {
 }  // namespace
 
 ErrorStep::ErrorStep(const System& system, std::span<const double> sizes)
-    : system_(system), layout_(system.layout()), band_(opaque_band(system)), sizes_(sizes) {
+    : system_(system),
+      layout_(system.layout()),
+      band_(opaque_band(system)),
+      sizes_(sizes),
+      before_(layout_.states, lanes) {
   const std::size_t n = layout_.states;
   const std::size_t opaque = system.is_opaque() ? n : 0;
   std::size_t next = layout_.variables();
@@ -71,6 +74,16 @@ ErrorStep::ErrorStep(const System& system, std::span<const double> sizes)
   for (auto* rates : {&rates_, &above_, &below_}) rates->resize(n);
 }
 
+SparseRows ErrorStep::jacobian(Graph& graph) const {
+  if (!system_.is_opaque()) return exact_jacobian(graph, system_);
+  SparseRows rows(band_ ? layout_.states : 0);
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    for_each_in_band(
+        i, [&](std::size_t j) { rows[i][j] = {graph, graph.variable(band_entry(i, j))}; });
+  }
+  return rows;
+}
+
 Tape ErrorStep::compile() const {
   Graph graph = system_.equations().graph;
   const auto x = [&](std::size_t index) { return Expression(graph, graph.variable(index)); };
@@ -78,12 +91,10 @@ Tape ErrorStep::compile() const {
   const Expression h = x(at_.step);
   Vector rates(n);
   std::vector<Vector> swings(layout_.inputs, Vector(n));
-  SparseRows jacobian(band_ ? n : 0);
   if (system_.is_opaque()) {
     for (std::size_t i = 0; i < n; ++i) {
       rates[i] = x(at_.rates + i);
       for (std::size_t k = 0; k < layout_.inputs; ++k) swings[k][i] = h * x(at_.swings + k * n + i);
-      if (band_) for_each_in_band(i, [&](std::size_t j) { jacobian[i][j] = x(band_entry(i, j)); });
     }
   } else {
     for (std::size_t i = 0; i < n; ++i) rates[i] = {graph, system_.equations().rates[i]};
@@ -98,10 +109,9 @@ Tape ErrorStep::compile() const {
         swings[k][i] = h * 0.5 * (above[i] - below[i]);
       }
     }
-    jacobian = exact_jacobian(graph, system_);
   }
 
-  const ImplicitFilter filter(std::move(jacobian), h);
+  const ImplicitFilter filter(jacobian(graph), h);
   Vector errors(n);
   for (std::size_t i = 0; i < n; ++i) {
     errors[i] = x(at_.errors + i) + h * (x(at_.slopes + i) - rates[i]);
@@ -130,13 +140,21 @@ void ErrorStep::begin(const std::array<bool, lanes>& active, double tolerance) {
   tape_.prepare();
 }
 
-void ErrorStep::run(double h) {
+// The midpoint rule is half a step of implicit Euler, and as far again.
+void ErrorStep::run(double h, std::size_t first_midpoint) {
+  double* steps = tape_.variable(at_.step);
+  std::fill(std::fill_n(steps, first_midpoint, h), steps + lanes, h / 2);
+  double* errors = tape_.variable(at_.errors);
+  if (first_midpoint < lanes) std::copy_n(errors, before_.all().size(), before_[0]);
   for (std::size_t l = 0; system_.is_opaque() && l < lanes; ++l) {
-    if (active_[l]) call_opaque(l, h);
+    if (active_[l]) call_opaque(l, steps[l]);
   }
-  std::fill_n(tape_.variable(at_.step), lanes, h);
   tape_.run();
-  std::copy_n(tape_.result(0), (layout_.states + 1) * lanes, tape_.variable(at_.errors));
+  std::copy_n(tape_.result(0), (layout_.states + 1) * lanes, errors);
+  for (std::size_t i = 0; first_midpoint < lanes && i < layout_.states; ++i) {
+    double* error = errors + i * lanes;
+    for (std::size_t l = first_midpoint; l < lanes; ++l) error[l] = 2 * error[l] - before_[i][l];
+  }
 }
 
 void ErrorStep::call_opaque(std::size_t lane, double h) {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 
+#include "implicit_filter.hpp"
 #include "krylov_filter.hpp"
 #include "matrix.hpp"
 
@@ -32,9 +33,18 @@ class ErrorStep {
 
   /// Starts from no error. An opaque system is called for the `active` lanes only.
   void begin(const std::array<bool, lanes>& active, double tolerance);
-  void run(double h);
+  /// The lanes from `first_midpoint` on take the implicit midpoint rule instead. That is of second
+  /// order, but does not damp a stiff mode.
+  void run(double h, std::size_t first_midpoint = lanes);
   /// The largest error since begin().
   [[nodiscard]] const double* worst() const { return tape_.result(layout_.states); }
+
+  /// The signed error in one state, after a run() by implicit Euler.
+  [[nodiscard]] const double* error(std::size_t i) const { return tape_.result(i); }
+
+  /// The Jacobian of the last run(), as formulas of variables(). It has no rows if it is unknown.
+  [[nodiscard]] ImplicitFilter::SparseRows jacobian(Graph& graph) const;
+  std::span<const double> variables() { return {tape_.variable(0), at_.end * lanes}; }
 
  private:
   // Where the tape's variables start, after the system's own.
@@ -69,6 +79,7 @@ class ErrorStep {
   Variables at_;
   LaneEvaluator tape_;
   std::span<const double> sizes_;
+  DoubleMatrix before_;  // The errors before a step.
   std::array<bool, lanes> active_{};
   std::vector<double> point_, rates_, above_, below_;
   KrylovFilter krylov_;

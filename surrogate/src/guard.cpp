@@ -7,6 +7,8 @@
 namespace odegraft {
 namespace {
 
+constexpr double growth_windows = 100;  // What takes longer to grow e-fold counts as steady.
+
 // Of an input over a cell mapped to [-1, 1]: its first three Legendre coefficients and its mean
 // square, exact for straight pieces.
 struct Moments {
@@ -61,6 +63,7 @@ Guard::Guard(const FlowMap& map, const System& system)
     : map_(map),
       layout_(system.layout()),
       step_(system, map.sizes),
+      growth_(system, step_, growth_windows * map.window()),
       switches_(system),
       variables_(layout_.variables()),
       input_spans_(lanes * layout_.inputs),
@@ -151,7 +154,8 @@ bool Guard::may_switch(const Start& start, std::size_t lane) {
 }
 
 const std::array<double, lanes>& Guard::estimate(std::span<const Start> starts, double duration,
-                                                 double tolerance, WindowBlock& block) {
+                                                 double tolerance, WindowBlock& block,
+                                                 std::size_t first_precise) {
   lay_grid(duration);
   std::array<bool, lanes> active{};
   for (std::size_t l = 0; l < starts.size(); ++l) {
@@ -173,8 +177,8 @@ const std::array<double, lanes>& Guard::estimate(std::span<const Start> starts, 
   block.for_each_change(values_, [&](std::size_t j, const DoubleMatrix& change) {
     std::ranges::transform(initial, change.all(), states_[j * layout_.states], std::plus());
   });
-  block.for_each_change(slopes_,
-                        [&](std::size_t j, const DoubleMatrix& slopes) { step(j, slopes); });
+  block.for_each_change(
+      slopes_, [&](std::size_t j, const DoubleMatrix& slopes) { step(j, slopes, first_precise); });
   for (std::size_t l = 0; l < starts.size(); ++l) {
     worst_[l] += map_.guard_factor * step_.worst()[l];
     if (switches_.has_switches() && may_switch(starts[l], l)) worst_[l] = infinity;
@@ -182,7 +186,33 @@ const std::array<double, lanes>& Guard::estimate(std::span<const Start> starts, 
   return worst_;
 }
 
-void Guard::step(std::size_t node, const DoubleMatrix& slopes) {
+// What is faint is one state near zero, or the movement of all near an equilibrium.
+std::array<bool, lanes> Guard::seeds_growth(double share) {
+  constexpr double faint = 0.1;
+  // Many points of a pattern linger near a saddle, and diffusion alone moves them on.
+  constexpr double leeway = 5;
+  growth_.run(step_);
+  std::array<bool, lanes> seeds{};
+  std::array<double, lanes> errors{};
+  std::array<double, lanes> movements{};
+  for (std::size_t i = 0; i < layout_.states; ++i) {
+    const double* last = states_[(nodes_.size() - 1) * layout_.states + i];
+    const double scale = 1 / map_.sizes[i];
+    for (std::size_t l = 0; l < lanes; ++l) {
+      const double error = map_.guard_factor * scale * std::abs(end_error(i, l));
+      const double movement = scale * std::abs(last[l] - starts_[i][l]);
+      seeds[l] |= growth_.grows_by_itself(i, l) && error > share * movement &&
+                  scale * std::abs(last[l]) < faint;
+      errors[l] = std::max(errors[l], error);
+      movements[l] = std::max(movements[l], movement);
+    }
+  }
+  for (std::size_t l = 0; l < lanes; ++l)
+    seeds[l] |= growth_.any_grows(l) && errors[l] > leeway * share * movements[l];
+  return seeds;
+}
+
+void Guard::step(std::size_t node, const DoubleMatrix& slopes, std::size_t first_precise) {
   const std::size_t cell = node / 2;
   for (std::size_t l = 0; l < lanes; ++l) step_.time()[l] = times_[l] + nodes_[node];
   std::copy_n(states_[node * layout_.states], layout_.states * lanes, step_.states());
@@ -191,7 +221,9 @@ void Guard::step(std::size_t node, const DoubleMatrix& slopes) {
     std::copy_n(inputs_[i][node], lanes, step_.input(i));
     std::copy_n(roughness_[i][cell], lanes, step_.roughness(i));
   }
-  step_.run((edges_[cell + 1] - edges_[cell]) / 2);
+  // The last step is always implicit Euler's, which damps the stiff modes.
+  step_.run((edges_[cell + 1] - edges_[cell]) / 2,
+            node + 1 < nodes_.size() ? first_precise : lanes);
 }
 
 }  // namespace odegraft

@@ -4,6 +4,7 @@
 
 #include "error_step.hpp"
 #include "flow_map.hpp"
+#include "growth_watch.hpp"
 #include "switch_watch.hpp"
 
 namespace odegraft {
@@ -21,19 +22,32 @@ class Guard {
 
   /// For each start that `block` has begun: the largest error within `duration`, relative to each
   /// state's typical size. It is infinite outside the training domain, and may be NaN. One that is
-  /// far below `tolerance` may be left too high.
+  /// far below `tolerance` may be left too high. The lanes from `first_precise` on get an
+  /// end_error() of second order.
   const std::array<double, lanes>& estimate(std::span<const Start> starts, double duration,
-                                            double tolerance, WindowBlock& block);
+                                            double tolerance, WindowBlock& block,
+                                            std::size_t first_precise = lanes);
+
+  /// After a finite estimate(): the signed error at the end of its duration.
+  [[nodiscard]] double end_error(std::size_t state, std::size_t lane) const {
+    return step_.error(state)[lane];
+  }
+
+  /// After estimate(): the lanes in which something faint may grow, and its error is over about
+  /// `share` of its movement. Both grow alike, so that share stays when the movement has become
+  /// large.
+  std::array<bool, lanes> seeds_growth(double share);
 
  private:
   void lay_grid(double duration);
   bool summarize_input(std::size_t input, const Start& start, std::size_t lane);
   bool may_switch(const Start& start, std::size_t lane);
-  void step(std::size_t node, const DoubleMatrix& slopes);
+  void step(std::size_t node, const DoubleMatrix& slopes, std::size_t first_precise);
 
   const FlowMap& map_;
   Layout layout_;
   ErrorStep step_;
+  GrowthWatch growth_;
   SwitchWatch switches_;
   std::vector<Range> variables_;
   std::vector<std::array<double, 2>> knots_;  // Of one input within one cell.

@@ -115,6 +115,75 @@ TEST(Guard, LetsNoLargeErrorThroughAndKeepsGoodAnswers) {
   }
 }
 
+Model logistic() {
+  return scalar_model("x*(1 - x)", 1e-6, "[surrogate]\nwindow = 1\nranges.x = [0, 1]");
+}
+
+Model pendulum(const std::string& acceleration) {
+  return parse_model(
+      "[states]\na = { initial = 1, rate = 'v' }\nv = { initial = 0, rate = '" + acceleration +
+      "' }\n[surrogate]\nwindow = 1\nranges.a = [-1.5, 1.5]\nranges.v = [-1.5, 1.5]");
+}
+
+TEST(Guard, SolvesAgainFromTheStartWhenAnErrorGrows) {
+  const Trained x(logistic());
+  const std::vector<Case> cases{{0, {1e-6}}, {0, {0.3}}, {0, {0.0}}, {0, {1e-9}}};
+  const std::array times{0.5, 10.0, 30.0};
+  const std::vector<Trajectory> results = x.guarded->solve(cases, times, {.states = {0}});
+  const std::vector<Trajectory> exact = x.classical->solve(cases, times, {.states = {0}});
+  for (std::size_t i = 0; i < cases.size(); ++i) {
+    EXPECT_LT(largest_error(x, results[i], exact[i]), 10) << i;
+    EXPECT_EQ(results[i].work.windows, 30);
+    EXPECT_EQ(results[i].work.fallbacks, i == 1 ? 0 : 30);
+  }
+  EXPECT_EQ(results[0].state_sensitivities, exact[0].state_sensitivities);
+}
+
+// The cases that swing beyond the ranges carry their errors through classical windows too.
+TEST(Guard, BoundsTheDriftOfAnOscillation) {
+  const Trained x(pendulum("-sin(a)"));
+  const std::vector<Case> cases = x.cases(40);
+  for (const double end : {10.0, 100.0, 1000.0}) {
+    const std::vector<double> times = even_times(0, end, 30);
+    const std::vector<Trajectory> results = x.guarded->solve(cases, times);
+    const std::vector<Trajectory> exact = x.classical->solve(cases, times);
+    Work work;
+    for (std::size_t i = 0; i < cases.size(); ++i) {
+      EXPECT_LT(largest_error(x, results[i], exact[i]), 10) << end << " " << i;
+      work += results[i].work;
+    }
+    EXPECT_EQ(work.fallbacks < work.windows / 2, end < 1000) << end;
+  }
+}
+
+// The error after a host's steps of one window, and the number that fell back.
+std::pair<double, std::size_t> after_steps(const Trained& x, std::vector<double> state, int steps) {
+  const Trajectory exact =
+      x.classical->solve({0, {state.begin(), state.end()}}, std::array{1.0 * steps});
+  const Points point{.count = 1, .states = {state.data(), state.size(), 1}};
+  std::size_t fallbacks = 0;
+  for (int t = 0; t < steps; ++t) fallbacks += x.guarded->advance(point, t, 1).work.fallbacks;
+  return {largest_error(x, {.states = state}, exact), fallbacks};
+}
+
+TEST(Guard, LetsNoStepSeedAnErrorThatWillGrow) {
+  const Trained growth(logistic());
+  EXPECT_LT(after_steps(growth, {1e-6}, 14).first, 10);
+  EXPECT_EQ(after_steps(growth, {0}, 30).first, 0);
+  EXPECT_EQ(after_steps(growth, {0.3}, 30).second, 0);
+  EXPECT_EQ(after_steps(Trained(pendulum("sin(a)")), {0, 0}, 20).first, 0);
+  // A faint state beside one that moves.
+  const Trained pair(parse_model(R"toml(
+    [states]
+    x = { initial = 0, rate = "x*(1 - x)" }
+    y = { initial = 1, rate = "-0.1*y" }
+    [surrogate]
+    window = 1
+    ranges = { x = [0, 1], y = [0, 1] }
+  )toml"));
+  EXPECT_LT(after_steps(pair, {1e-6, 1}, 14).first, 10);
+}
+
 TEST(Guard, GivesAWindowWithASwitchToTheClassicalSolver) {
   const Trained x(scalar_model("if(5.49 < t < 5.5, 50, 0) - x", 1,
                                "[surrogate]\nwindow = 1\nranges.x = [0, 2]\nranges.t = [0, 1e5]"));

@@ -72,9 +72,14 @@ inline constexpr double default_surrogate_rtol = 1e-3;
 /// The surrogate behind its guard. Each window is checked against the domain, and its error is
 /// estimated from the equation; one that fails either is solved by `classical` instead, and is
 /// counted in Work::fallbacks. The check is on the states, not on their sensitivities.
+///
+/// A solve whose error builds up over its windows to ten times `rtol` is solved again from its
+/// start, and all its windows count as fallbacks. A classical solver's errors build up too, so a
+/// solve of several windows falls back on `precise`, if there is one.
 std::unique_ptr<Solver> make_guarded_solver(Surrogate surrogate, std::unique_ptr<Solver> classical,
                                             double rtol = default_surrogate_rtol,
-                                            std::shared_ptr<Rejections> rejections = nullptr);
+                                            std::shared_ptr<Rejections> rejections = nullptr,
+                                            std::unique_ptr<Solver> precise = nullptr);
 
 /// The bare network: smooth, as optimisers need, but it extrapolates without warning. It fails
 /// only where a quantity that was fixed in training has another value.
