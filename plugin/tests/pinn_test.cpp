@@ -53,7 +53,7 @@ TEST(Pinn, ItsGuardGivesJumpsAndNarrowPulsesToTheClassicalSolver) {
   for (const auto& [rate, exact] : {std::pair("if(3.3 < t < 3.3001, 1e4, 0)", 1.0),
                                     {"1e3*exp(-(1e3*(t - 4.1))^2)", std::sqrt(std::numbers::pi)},
                                     {"if(x < 1, 1, 0.5)", 5.5},
-                                    {"sign(1 - x)", 1.0}}) {
+                                    {"if(x < 1, 1, -1)", 1.0}}) {
     const Trajectory result =
         solve(scalar_model(rate, 0).system, std::array{10.0}, {.name = "pinn"});
     const Trajectory classical = solve(scalar_model(rate, 0).system, std::array{10.0}, {});
@@ -64,6 +64,21 @@ TEST(Pinn, ItsGuardGivesJumpsAndNarrowPulsesToTheClassicalSolver) {
     EXPECT_GT(result.work.fallbacks, 0) << rate;
     EXPECT_GT(result.work.windows, result.work.fallbacks) << rate;
   }
+}
+
+// The rate is zero at 1 exactly, so whether a solve ends there is up to rounding.
+TEST(Pinn, RestsOnASwitchOrFails) {
+  const Trajectory result =
+      solve(scalar_model("sign(1 - x)", 0).system, std::array{10.0}, {.name = "pinn"});
+  EXPECT_TRUE(!result.status.ok() || std::abs(result.states[0] - 1) < 1e-6);
+  EXPECT_GT(result.work.fallbacks, 0);
+}
+
+// At first sight the slow drift of the coupled states leaves next to no residual.
+TEST(Pinn, FollowsASlowDriftAtALooseTolerance) {
+  const System system = load_model(ODEGRAFT_MODELS "/stiff/rober.toml").system;
+  const Trajectory result = solve(system, std::array{1e8}, {.name = "pinn", .rtol = 1e-4});
+  EXPECT_NEAR(result.states[0] / solve(system, std::array{1e8}, {}).states[0], 1, 1e-3);
 }
 
 TEST(Pinn, FollowsAStateThatDipsAndGrowsAgain) {

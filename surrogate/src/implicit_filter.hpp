@@ -17,6 +17,8 @@ class ImplicitFilter {
   using SparseRows = std::vector<std::map<std::size_t, Expression>>;
 
   static constexpr std::size_t most_work = 1'000'000;  ///< In multiply-adds.
+  /// A pivot near or below 0 is a mode that grows too fast for the step. It poisons the estimate.
+  static constexpr double least_pivot = 0.25;
 
   ImplicitFilter(SparseRows jacobian, const Expression& h) : rows_(std::move(jacobian)) {
     for (std::size_t i = 0; i < rows_.size(); ++i) {
@@ -54,9 +56,7 @@ class ImplicitFilter {
         }
         if (work > most_work) return false;
       }
-      // A pivot near or below 0 is a mode that grows too fast for the step. It poisons the
-      // estimate.
-      row[i] = select(row[i] > 0.25, 1 / row[i], not_a_number);
+      row[i] = select(row[i] > least_pivot, 1 / row[i], not_a_number);
     }
     return true;
   }

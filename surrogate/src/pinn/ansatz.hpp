@@ -1,54 +1,47 @@
 #pragma once
 
-#include <odegraft/core/derivatives.hpp>
-#include <odegraft/core/perceptron.hpp>
+#include <array>
+#include <vector>
 
 #include "matrix.hpp"
 
 namespace odegraft {
 
 /// One state's change over a window is G(tau) = tau N(2 tau - 1), for tau in [0, 1]. This gives
-/// what each weight of N's last layer adds to G and to its exact derivative, at `lanes` values of
-/// tau. One per thread.
+/// what each weight of N's last layer adds to G and to its exact derivative. Immutable.
 ///
 /// The hidden layer is fixed, as in an extreme learning machine: whatever a change in it could do,
-/// the last layer can do to within rounding.
+/// the last layer can do to within rounding. Its units are nearly dependent, so a fixed linear
+/// layer mixes them into ones whose slopes are nearly Chebyshev's polynomials.
 class Ansatz {
  public:
-  static constexpr Perceptron network{.inputs = 1, .width = 12};
-  static constexpr std::size_t weights = network.width + 1;
+  static constexpr std::size_t weights = 13;
 
-  Ansatz() : tape_(compile()) { tape_.prepare(); }
+  struct Table {
+    std::array<double, lanes> taus{};
+    DoubleMatrix values{weights, lanes}, slopes{weights, lanes};  ///< [weight][point]
+  };
 
-  void evaluate(std::span<const double> taus) {
-    std::ranges::copy(taus, tape_.variable(0));
-    tape_.run();
-  }
-  [[nodiscard]] const double* values(std::size_t weight) const { return tape_.result(weight); }
-  [[nodiscard]] const double* slopes(std::size_t weight) const {
-    return tape_.result(weights + weight);
-  }
+  static const Ansatz& shared();
+
+  /// A workspace for fill(), one per thread.
+  [[nodiscard]] LaneEvaluator make_units() const { return LaneEvaluator(units_); }
+  /// At the table's taus.
+  void fill(Table& table, LaneEvaluator& units) const;
+
+  /// (I + sigma M)^-1 for about this sigma, where M takes weights to those whose G' is their G.
+  [[nodiscard]] const DoubleMatrix& damper(double sigma) const;
+
+  Table nodes;                  ///< Where it is trained. The last is the window's end.
+  std::array<Table, 2> checks;  ///< Pairs of Gauss points in even cells, in order.
+  DoubleMatrix projection;      ///< [node][weight]: from values of G' to the nearest weights.
 
  private:
-  static Tape compile() {
-    // Gentle units that are centred well beyond the window act like polynomials within it.
-    constexpr double slope = 0.4;
-    constexpr double reach = 4;
-    Graph graph;
-    std::vector<Expression> all;
-    for (std::size_t j = 0; j < network.width; ++j) {
-      all.emplace_back(slope);
-      all.emplace_back(slope * reach * (2 * static_cast<double>(j) / (network.width - 1) - 1));
-    }
-    for (std::size_t w = 1; w <= weights; ++w) all.emplace_back(graph, graph.variable(w));
-    const Expression tau(graph, graph.variable(0));
-    std::vector<NodeId> change{(tau * network(all, std::array{2 * tau - 1})).node(graph)};
-    change.push_back(jacobian(graph, change, 0, 1).entries[0]);
-    const Jacobian by_weights = jacobian(graph, change, 1, weights);
-    return {graph, by_weights.entries, 1 + weights};
-  }
+  Ansatz();
 
-  LaneEvaluator tape_;
+  Tape units_;
+  DoubleMatrix mixing_ = identity<double>(weights);  // [weight][unit]
+  std::vector<DoubleMatrix> dampers_;
 };
 
 }  // namespace odegraft

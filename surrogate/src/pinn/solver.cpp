@@ -17,6 +17,18 @@ constexpr double shortest_window = 1e-10;
 constexpr double switch_window = 1e-4;
 constexpr std::size_t most_trainings = 20'000;
 
+// The factor in a window's length that should bring its error, in units of the tolerance, to the
+// aim. A small error may be mostly what training left over, which no shorter window would lower.
+double growth(double error, bool stiff) {
+  constexpr double aim = 0.003;
+  constexpr double order = 12;
+  constexpr double easy = 0.1;
+  constexpr double most_shrinking = 0.25;
+  if (!std::isfinite(error)) return most_shrinking;
+  const double least = error > 1 ? most_shrinking : error > easy ? 1 : stiff ? 1.6 : 1.05;
+  return std::clamp(std::pow(aim / error, 1 / order), least, 2.0);
+}
+
 class PinnSolver final : public Solver {
  public:
   PinnSolver(System equations, std::unique_ptr<Solver> classical, const PinnOptions& options)
@@ -25,9 +37,7 @@ class PinnSolver final : public Solver {
         classical_(std::move(classical)),
         options_(options),
         network_(system()),
-        check_(system(), network_),
-        states_(n_, lanes),
-        slopes_(n_, lanes) {}
+        check_(system(), network_) {}
 
   [[nodiscard]] std::string name() const override { return "pinn"; }
 
@@ -42,7 +52,10 @@ class PinnSolver final : public Solver {
   }
 
  private:
-  enum class Verdict { good, easy, inaccurate, switches };
+  struct Verdict {
+    double error = infinity;  // In units of the tolerance.
+    bool switches = false;
+  };
 
   [[nodiscard]] std::unique_ptr<Solver> make_copy() const override {
     return std::make_unique<PinnSolver>(system(), classical_ ? classical_->clone() : nullptr,
@@ -64,16 +77,17 @@ class PinnSolver final : public Solver {
       const double end = limit - t_ < 1.1 * length ? limit : t_ + length;
       const PinnWindow window{problem_, t_, end - t_, state_, sensitivities_, inputs_, least_size};
       const bool spent = result_->work.steps >= most_trainings;
-      const Verdict verdict = spent ? Verdict::inaccurate : judge(window);
+      const Verdict verdict = spent ? Verdict() : judge(window);
       const double shortest =
           std::max({stretch, 1e3 * (just_after(t_) - t_),
-                    span * (verdict == Verdict::switches ? switch_window : shortest_window)});
-      if (verdict == Verdict::good || verdict == Verdict::easy) {
+                    span * (verdict.switches ? switch_window : shortest_window)});
+      const double factor = verdict.switches ? 0.5 : growth(verdict.error, network_.was_stiff());
+      if (verdict.error <= 1) {
         keep(window, end);
-        if (verdict == Verdict::easy) length = std::max(length, 1.6 * window.length);
+        length = std::max(length, window.length * factor);
         stretch = 0;
       } else if (!spent && window.length > shortest) {
-        length = window.length / 2;
+        length = window.length * factor;
       } else {
         stretch = length = spent ? span : 4 * shortest;
         give_up(std::min(t_ + shortest, problem_->times.back()), spent);
@@ -93,14 +107,14 @@ class PinnSolver final : public Solver {
   Verdict judge(const PinnWindow& window) {
     constexpr double hopeless = 100;  // The error is seldom this much less than the residual.
     const double rtol = options_.rtol;
-    if (check_.meets_switch(window) && classical_) return Verdict::switches;
+    if (check_.meets_switch(window) && classical_) return {.switches = true};
     ++result_->work.steps;
-    if (!(network_.train(window, rtol / 2) <= hopeless * rtol)) return Verdict::inaccurate;
+    const double residual = network_.train(window, rtol / 2) / rtol;
+    if (!(residual <= hopeless)) return {residual / 10};
     double error = problem_->columns > 0 ? network_.train_sensitivities() / 10 : 0;
-    error = evaluate(Op::max, error, check_.error(window, rtol));
-    if (!(error <= rtol)) return Verdict::inaccurate;
-    if (check_.crosses_switch() && classical_) return Verdict::switches;
-    return error < rtol / 10 ? Verdict::easy : Verdict::good;
+    error = evaluate(Op::max, error, check_.error(window)) / rtol;
+    if (error <= 1 && check_.crosses_switch() && classical_) return {.switches = true};
+    return {error};
   }
 
   void keep_rows_here() {
@@ -116,24 +130,24 @@ class PinnSolver final : public Solver {
   void keep(const PinnWindow& window, double end) {
     std::size_t& row = result_->reached;
     while (problem_->times[row] < end) {
-      std::array<double, lanes> taus{};
       std::size_t count = 0;
       for (; count < lanes && problem_->times[row + count] < end; ++count)
-        taus[count] = (problem_->times[row + count] - t_) / window.length;
-      network_.evaluate(taus, states_, slopes_);
+        rows_.taus[count] = (problem_->times[row + count] - t_) / window.length;
+      Ansatz::shared().fill(rows_, units_);
+      network_.move_to(rows_);
       for (std::size_t k = 0; k < count; ++k, ++row) {
         read(k, &result_->states[row * n_],
              result_->state_sensitivities.data() + row * sensitivities_.size());
       }
     }
-    network_.evaluate(std::array{1.0}, states_, slopes_);
-    read(0, state_.data(), sensitivities_.data());
+    network_.move_to(Ansatz::shared().nodes);
+    read(lanes - 1, state_.data(), sensitivities_.data());
     t_ = end;
     ++result_->work.windows;
   }
 
   void read(std::size_t point, double* state, double* sensitivities) const {
-    for (std::size_t i = 0; i < n_; ++i) state[i] = states_[i][point];
+    for (std::size_t i = 0; i < n_; ++i) state[i] = network_.states(i)[point];
     network_.sensitivities_at(point, sensitivities);
   }
 
@@ -166,7 +180,8 @@ class PinnSolver final : public Solver {
   PinnOptions options_;
   WindowNetwork network_;
   WindowCheck check_;
-  DoubleMatrix states_, slopes_;
+  LaneEvaluator units_ = Ansatz::shared().make_units();
+  Ansatz::Table rows_;
 
   const Problem* problem_ = nullptr;
   Trajectory* result_ = nullptr;

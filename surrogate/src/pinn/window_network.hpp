@@ -18,7 +18,7 @@ struct PinnWindow {
   [[nodiscard]] double time(double tau) const { return start + tau * length; }
 };
 
-/// The network of one window: s_i = s_i(0) + size_i G_i(tau), where all G_i share a hidden layer.
+/// The network of one window: s_i = s_i(0) + G_i(tau), where all G_i share a hidden layer.
 /// One per thread; the system must outlive it.
 class WindowNetwork {
  public:
@@ -31,50 +31,58 @@ class WindowNetwork {
   /// After train(): finds the sensitivities' last layers, and returns their relative residual.
   double train_sensitivities();
 
+  /// Whether train() needed Gauss-Newton steps.
+  [[nodiscard]] bool was_stiff() const { return was_stiff_; }
   /// Each state's largest size in the window.
   [[nodiscard]] std::span<const double> sizes() const { return sizes_; }
   [[nodiscard]] std::size_t evaluations() const { return evaluations_; }
 
-  /// At up to `lanes` points: the states and their derivatives by time, as [state][point].
-  void evaluate(std::span<const double> taus, DoubleMatrix& states, DoubleMatrix& slopes);
-  /// At one of the points of the last evaluate(): [state][column].
+  /// Moves to the table's points, which the rest are then at. The table must outlive their use.
+  void move_to(const Ansatz::Table& table);
+  [[nodiscard]] const double* states(std::size_t i) const {
+    return rates_.variable(Layout::state(i));
+  }
+  /// [state][column]
   void sensitivities_at(std::size_t point, double* to) const;
+
+  /// Moves there too, and finds the defect h (s' - f) and J = df/ds.
+  void linearize_at(const Ansatz::Table& table);
+  [[nodiscard]] const double* defects(std::size_t i) const { return defects_[i]; }
+  [[nodiscard]] const double* jacobian(std::size_t i, std::size_t j) const {
+    return rates_.slope(i, Layout::state(j));
+  }
 
  private:
   static constexpr std::size_t per_state = Ansatz::weights;
 
-  void visit_nodes();
+  void evaluate_rates(const Ansatz::Table& table);
+  bool relax(double goal);
+  double sweep();
+  double descend(double goal);
+  double measure_residual();
   void update_sizes();
-  double linearize();
-  [[nodiscard]] double row_weight(std::size_t state, std::size_t node) const;
+  void form_gradients();
   void add_forcing(std::size_t state, std::size_t node, double* row) const;
-  // f_i and df_i/ds_j, as visit_nodes() left them.
-  [[nodiscard]] double rate(std::size_t i, std::size_t node) const {
-    return at_node_[node][i][Layout::time];
-  }
-  [[nodiscard]] double rate_slope(std::size_t i, std::size_t j, std::size_t node) const {
-    return at_node_[node][i][Layout::state(j)];
-  }
-  std::span<double> last_layer(std::size_t state) {
-    return std::span(weights_).subspan(state * per_state, per_state);
-  }
+  std::span<double> last_layer(std::size_t state) { return {weights_[state], per_state}; }
 
   const Layout& layout_;
   std::size_t n_;
-  Ansatz ansatz_;
+  const Ansatz& ansatz_ = Ansatz::shared();
   LinearRates rates_;
-  std::array<double, lanes> nodes_{};
   const PinnWindow* window_ = nullptr;
+  const Ansatz::Table* table_ = nullptr;
   std::vector<double> sizes_;
-  std::vector<double> weights_, change_;  // Each state's last layer, and a step in them.
+  DoubleMatrix weights_;  // [state][weight]
   std::size_t evaluations_ = 0;
+  bool was_stiff_ = false;
 
-  DoubleMatrix states_, slopes_;       // [state][node]
-  std::vector<DoubleMatrix> at_node_;  // As LinearRates gives them.
-  // One for each [state][node], and then one for each weight, which damps its step.
-  std::vector<double> residuals_;
-  DoubleMatrix gradients_;            // [weight][residual]
-  DoubleMatrix sensitivity_weights_;  // [state * per_state + weight][column]
+  std::vector<const DoubleMatrix*> dampers_;  // For each state.
+  DoubleMatrix misfit_, correction_;          // Of a sweep: [state][weight].
+
+  DoubleMatrix defects_, row_weights_, residuals_;  // [state][node]
+  DoubleMatrix gradients_;                          // [state * per_state + weight][residual]
+  std::vector<double> change_;                      // A Gauss-Newton step, in units of the sizes.
+  DoubleMatrix sensitivity_weights_;                // [state * per_state + weight][column]
 };
 
 }  // namespace odegraft
