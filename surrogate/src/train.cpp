@@ -21,7 +21,8 @@ using Ending = TrainSummary::Ending;
 struct Round {
   std::size_t width;
   std::size_t steps;
-  std::size_t blocks;  // In a batch.
+  std::size_t blocks;   // In a batch.
+  double boldness = 1;  // Times the usual learning rate.
 };
 constexpr std::array<Round, 7> ladder{{{0, 2500, 4},
                                        {31, 6000, 4},
@@ -30,6 +31,11 @@ constexpr std::array<Round, 7> ladder{{{0, 2500, 4},
                                        {95, 120000, 8},
                                        {127, 240000, 16},
                                        {191, 480000, 16}}};
+// A function of a few features often needs far less. A glance shows whether it is linear, and a
+// narrow network is tried if not.
+constexpr std::size_t few_features = 2;
+constexpr Round glance{0, 300, 2};
+constexpr Round narrow{15, 2000, 2, 4};
 
 constexpr double pools_share = 0.25;  // Of a round's budget, for preparing more cases.
 constexpr double least_share = 0.5;   // Of the whole budget, for descent.
@@ -98,10 +104,9 @@ class Trainer {
   }
 
   TrainSummary run() {
-    for (std::size_t rung = first_rung(); !ending_; rung = std::min(rung + 1, ladder.size() - 1)) {
-      train_round(rung);
-      if (best_.accuracy.mean <= options_.target_error) ending_ = Ending::met_target;
-    }
+    if (map_.branch.inputs() <= few_features && first_rung() == 0 && !options_.width) try_small();
+    for (std::size_t rung = first_rung(); !ending_; rung = std::min(rung + 1, ladder.size() - 1))
+      train_round(ladder[rung]);
     best_.guard_factor = held_out_.guard_factor(best_);
     best_.training_cost += spent();
     warn();
@@ -163,9 +168,14 @@ class Trainer {
     return rung;
   }
 
-  void train_round(std::size_t rung) {
-    Round round = ladder[rung];
-    if (rung > 0) {
+  void try_small() {
+    constexpr double nonlinear = 3e-3;  // A glance leaves a linear function less error than this.
+    train_round(glance);
+    if (!ending_ && map_.accuracy.mean > nonlinear) train_round(narrow);
+  }
+
+  void train_round(Round round) {
+    if (round.width > 0) {
       round.width =
           std::max(map_.branch.width(),
                    options_.width.value_or(std::max(round.width, least_useful_width(map_))));
@@ -184,20 +194,21 @@ class Trainer {
     // However costly the labels were, the network gets its share.
     const double left =
         std::max(options_.seconds - spent(), least_share * options_.seconds - descent_cost_);
-    const bool last = rung > 0 && left < 2.5 * budget;
+    const bool last = round.width > 0 && left < 2.5 * budget;
     if (last) budget = left;
     const double before = spent();
     pool_.grow(pools_share * budget, cases_per_weight * map_.branch.weights());
     if (last) budget = std::max(budget - (spent() - before), (1 - 2 * pools_share) * budget);
-    descend(descent, static_cast<std::size_t>(std::max(1.0, budget / descent.cost())));
+    descend(descent, static_cast<std::size_t>(std::max(1.0, budget / descent.cost())),
+            round.boldness * peak_rate(map_.branch, options_.optimizer));
 
     if (last && !ending_) ending_ = Ending::spent_budget;
+    if (best_.accuracy.mean <= options_.target_error) ending_ = Ending::met_target;
   }
 
-  void descend(Descent& descent, std::size_t steps) {
+  void descend(Descent& descent, std::size_t steps, double peak) {
     constexpr double seconds_between_checks = 0.25;
     const auto period = static_cast<std::size_t>(seconds_between_checks / descent.cost()) + 1;
-    const double peak = peak_rate(map_.branch, options_.optimizer);
     const double start = elapsed();
     // The end of the budget, or of descent's least share of it if the labels were slow.
     const double deadline =
