@@ -1,11 +1,10 @@
 #include "lane_integrator.hpp"
 
-#include <odegraft/core/landmarks.hpp>
 #include <odegraft/core/values.hpp>
 
 #include "explicit_methods.hpp"
+#include "lane_pulses.hpp"
 #include "lane_rosenbrock.hpp"
-#include "pulse_sieve.hpp"
 #include "seeds.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -49,18 +48,15 @@ class Lanes {
         anchors_(dynamics.anchors > 0 ? dynamics.anchor(Layout::state(0)) : 0),
         faint_level_(faint_level(options)),
         tape_(Tape(dynamics.graph, dynamics.rates, dynamics.variables(), dynamics.fixed())),
-        pulses_(Tape(dynamics.graph, dynamics.pulses, dynamics.variables(), dynamics.fixed())),
+        pulses_(dynamics),
         scheme_(std::move(scheme)),
         control_(options, Scheme::order),
         detector_(options.rtol, Scheme::order),
         seeds_(states_),
-        sieve_(dynamics),
+
         pieces_(layout_.inputs) {
     for (Values* values : {&rates_, &atol_, &peaks_, &probe_})
       values->resize(layout_.states * lanes);
-    pulse_count_ = dynamics.pulses.size();
-    for (Values& x : corners_)
-      x.resize(pulse_count_ > 0 ? (dynamics.variables() + pulse_count_) * lanes : 0);
     ends_.resize(rates_.size());
     scheme_.resize(rates_);
   }
@@ -228,7 +224,7 @@ class Lanes {
     };
     tape_.prepare();
     if constexpr (is_implicit) prepare(scheme_.derivatives);
-    if (pulse_count_ > 0) prepare(pulses_);
+    if (!pulses_.empty()) prepare(pulses_.tape);
     run(tape_, ends_.start, 0);
     for (std::size_t l = 0; l < lanes; ++l) {
       if (!std::exchange(lanes_[l].stale, false)) continue;
@@ -282,10 +278,10 @@ class Lanes {
     };
     const Attempt x = scheme_.attempt(system, 0.0, 1.0, ends_);
     const Row errors = error_norm<lanes>(x, layout_.states, atol_.data(), options_.rtol);
-    if (pulse_count_ > 0) find_corners();
+    if (!pulses_.empty()) find_corners();
     judge(errors, evaluations);
     if (!is_implicit && options_.method == Method::automatic) sense_stiffness(x);
-    if (pulse_count_ > 0) abandon_leaps();
+    if (!pulses_.empty()) pulses_.flag_leaps(accepted_, abandoned_);
     // An attempt's last evaluation was at its end, so the tape holds the next step's rates.
     for_states([&, y = ends_.start.data(), f = rates_.data(), peaks = peaks_.data(), new_y = x.end,
                 new_f = tape_.result(0)](auto i, auto l) {
@@ -296,36 +292,12 @@ class Lanes {
     if (faint_level_ > 0) abandon_seeds();
   }
 
-  // The path keeps near the triangle of its ends and the point where its first tangent leads.
   void find_corners() {
-    const auto keep = [&](Values& corner, const Values& y, double tau) {
-      run(pulses_, y, tau);
-      std::copy_n(pulses_.variable(0), corner.size(), corner.data());
-    };
     for_states([&](auto i, auto) { probe_[i] = ends_.start[i] + ends_.start_rates[i] / 2; });
-    keep(corners_[0], ends_.start, 0);
-    keep(corners_[1], probe_, 0.5);
-    keep(corners_[2], ends_.end, 1);
-  }
-
-  void abandon_leaps() {
-    const auto leaps = [&, first = pulses_.result(0) - pulses_.variable(0)](std::size_t i, auto l) {
-      const auto at = [&](int corner, int k) {
-        return corners_[corner][first + (i + k) * lanes + l];
-      };
-      return is_leap(at(0, 0), at(1, 0), at(0, 1), at(2, 1)) |
-             is_leap(at(0, 0), at(2, 0), at(0, 1), at(2, 1));
-    };
-    Row suspect{};
-    for (std::size_t i = 0; i < pulse_count_; i += 2)
-      for_lanes([&](std::size_t l) { suspect[l] = pick(leaps(i, l), accepted_[l], suspect[l]); });
-    for (std::size_t l = 0; l < lanes; ++l) {
-      if (suspect[l] == 0) continue;
-      sieve_.start_at(&corners_[0][l], lanes);
-      for (const int k : {1, 2}) sieve_.include(&corners_[k][l], lanes);
-      sieve_.sift();
-      for (std::size_t i = 0; i < pulse_count_; i += 2)
-        abandoned_[l] = leaps(i, l) && sieve_.may_show(i) ? 1 : abandoned_[l];
+    const std::array points{&ends_.start, &probe_, &ends_.end};
+    for (const auto corner : {LanePulses::start, LanePulses::tangent, LanePulses::end}) {
+      run(pulses_.tape, *points[corner], static_cast<double>(corner) / 2);
+      pulses_.keep(corner);
     }
   }
 
@@ -387,12 +359,12 @@ class Lanes {
   std::size_t anchors_;  // The variable of the first state's, or 0.
   double faint_level_;
   std::vector<double> own_peaks_;
-  LaneEvaluator tape_, pulses_;
+  LaneEvaluator tape_;
+  LanePulses pulses_;
   Scheme scheme_;
   StepControl control_;
   StiffnessDetector detector_;
   SeedFinder<lanes> seeds_;
-  PulseSieve sieve_;
 
   std::span<const Job> jobs_;  // Those not yet taken up.
   std::vector<Job> stiff_jobs_;
@@ -403,8 +375,7 @@ class Lanes {
 
   StepEnds ends_;
   Values rates_, atol_, peaks_, probe_;
-  std::size_t pulse_count_ = 0;
-  std::array<Values, 3> corners_;  // The variables and results of pulses_ at three points.
+
   AlignedVector<Pieces> pieces_;
 };
 

@@ -52,16 +52,15 @@ bool PulseWatch::is_crossed(std::size_t i, double side) const {
 
 std::optional<double> PulseWatch::search(Stepper& stepper, double early, double late) {
   std::ranges::copy(late == time_ ? after_ : values_at(late, stepper), sample_.begin());
-  bool is_sifted = false;
+  bool has_box = false;
   for (std::size_t i = 0; i < sample_.size(); i += 2) {
     if (!is_crossed(i, sample_[i])) continue;
-    if (!std::exchange(is_sifted, true)) {
+    if (!std::exchange(has_box, true)) {
       const double* variables = program_.evaluator.variables().data();
       values_at(early, stepper);
       sieve_.start_at(variables, 1);
       values_at(late, stepper);
       sieve_.include(variables, 1);
-      sieve_.sift();
     }
     // A wave's crests and troughs both change its side, and either may be the pulse.
     for (int tries = 0; tries < 2 && sieve_.may_show(i) && is_crossed(i, sample_[i]); ++tries) {
