@@ -110,10 +110,8 @@ void Table::read_pages(const CsvScanner& scanner) {
     CsvScanner own = scanner;
     own.move_to(starts[k]);
     Page page;
-    if (!has_quotes) {
-      const auto lines = std::count(&text_[starts[k]], &text_[starts[k + 1]], '\n');
-      page.cells.reserve(std::min(lines * header_.size(), starts[k + 1] - starts[k]));
-    }
+    constexpr std::size_t usual_cell = 8;  // Bytes.
+    page.cells.reserve((starts[k + 1] - starts[k]) / usual_cell);
     while (own.position() < starts[k + 1]) {
       const std::size_t line = own.line() - scanner.line();
       own.read_row(page.cells);
@@ -202,8 +200,11 @@ std::vector<double> Table::numbers(std::size_t column) const {
   parallel_for(pages_.size(), pages_.size() > 2 ? threads_ : 1, [&](std::size_t k, std::size_t) {
     const Page& page = pages_[k];
     for (std::size_t i = 0, row = page.first_row; i < page.lines.size(); ++i, ++row) {
-      if (const Cells cells = page.row(i); column < cells.size())
-        values[row] = number(text_of(cells[column]), row, column);
+      const Cells cells = page.row(i);
+      if (column >= cells.size()) continue;
+      const std::string_view cell = text_of(cells[column]);
+      const double plain = decimal_commas_ ? not_a_number : parse_plain(cell);
+      values[row] = std::isnan(plain) ? number(cell, row, column) : plain;
     }
   });
   return values;

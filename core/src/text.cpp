@@ -4,9 +4,10 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 #include <cmath>
 #include <numeric>
+
+#include "local_numbers.hpp"
 
 namespace odegraft {
 namespace {
@@ -31,13 +32,8 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 }  // namespace
 
 std::optional<double> parse_number(std::string_view text) {
-  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
-  double value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size() || !std::isfinite(value)) {
-    return std::nullopt;
-  }
-  return value;
+  const double value = parse_plain(text);
+  return std::isnan(value) ? std::nullopt : std::optional(value);
 }
 
 std::optional<std::string> closest(std::string_view name, std::span<const std::string> candidates) {
