@@ -133,7 +133,7 @@ void MisfitBatch::add(Misfit& misfit, std::span<const Index> variables) {
 }
 
 void MisfitBatch::solve_at(const VectorXd& z) {
-  const Misfit& first = *members_[0].misfit;
+  Misfit& first = *members_[0].misfit;
   std::size_t unsolved = 0;
   for (auto& [misfit, variables, values] : members_) {
     const Misfit::Plan& plan = misfit->plan_;
@@ -141,11 +141,14 @@ void MisfitBatch::solve_at(const VectorXd& z) {
       values[k] = plan.transforms[k](z[variables[plan.variables[k]]]);
     unsolved += misfit->is_solved_at(values) ? 0 : 1;
   }
-  if (unsolved < 2 || 2 * unsolved <= members_.size()) return;
-  for (std::size_t i = 0; i < members_.size(); ++i)
+  if (unsolved < 3 || 2 * unsolved <= members_.size()) return;
+  // A failure can take long, and the first is enough to reject the point.
+  if (!first.solve_at(members_[0].values)) return;
+  for (std::size_t i = 1; i < members_.size(); ++i)
     first.plan_.assign(members_[i].values, cases_[i], first.solver_.system().layout().states);
-  first.solver_.solve(cases_, first.times_, first.plan_.wanted, results_);
-  for (std::size_t i = 0; i < members_.size(); ++i) {
+  first.solver_.solve(std::span(cases_).subspan(1), first.times_, first.plan_.wanted,
+                      std::span(results_).subspan(1));
+  for (std::size_t i = 1; i < members_.size(); ++i) {
     std::swap(members_[i].misfit->trajectory_, results_[i]);
     members_[i].misfit->count_solve(members_[i].values);
   }
