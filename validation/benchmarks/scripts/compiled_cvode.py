@@ -32,7 +32,7 @@ def library(equation: str) -> ctypes.CDLL:
     source = Path(__file__).with_name("cvode.cpp")
     words = ["c++", str(source), f"-DEQUATION={equation}", *options.split(), *places]
     subprocess.run([*words, "-o", path], check=True)
-    loaded = ctypes.CDLL(path)
+    loaded = ctypes.CDLL(str(path))
     loaded.make.restype = ctypes.c_void_p
     return loaded
 

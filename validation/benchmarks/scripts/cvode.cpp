@@ -1,5 +1,6 @@
 // The equations of equations.py as a careful user of CVODES would solve them: compiled loops, exact
-// derivatives, a band where there is one, and one solver a thread. peers.py builds and loads it.
+// derivatives, a band where there is one, and one solver a thread. compiled_cvode.py builds and
+// loads it.
 
 #include <cvodes/cvodes.h>
 #include <nvector/nvector_serial.h>
@@ -11,13 +12,17 @@
 #include <array>
 #include <vector>
 
+#ifndef EQUATION
+#define EQUATION enzyme
+#endif
+
 namespace {
 
 // A value and its derivative in one direction.
 struct Dual {
   double value = 0, slope = 0;
 
-  Dual(double x = 0, double dx = 0) : value(x), slope(dx) {}  // NOLINT(*-explicit-*)
+  Dual(double x = 0, double dx = 0) : value(x), slope(dx) {}
   friend Dual operator+(Dual a, Dual b) { return {a.value + b.value, a.slope + b.slope}; }
   friend Dual operator-(Dual a, Dual b) { return {a.value - b.value, a.slope - b.slope}; }
   friend Dual operator*(Dual a, Dual b) {
@@ -56,7 +61,7 @@ void brusselator(int n, const T* y, const T* p, T* f) {
 
 constexpr int parameter_count = 3;
 
-// As peers.py lays it out. `band` is 0 for a dense Jacobian.
+// As compiled_cvode.py lays it out. `band` is 0 for a dense Jacobian.
 struct Job {
   int states, band, stiff, columns, cases, rows;
   double rtol;
