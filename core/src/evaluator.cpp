@@ -90,7 +90,7 @@ constexpr Kernels kernels_at() {
 
 Kernels kernels(Op op, Operands operands) {
   static constexpr auto all = []<std::size_t... I>(std::index_sequence<I...>) {
-    return std::array{kernels_at<I>()...};
+    return std::array<Kernels, sizeof...(I)>{kernels_at<I>()...};
   }(std::make_index_sequence<8 * (static_cast<std::size_t>(Op::multiply_subtract) + 1)>());
   return all[8 * static_cast<std::size_t>(op) + operands];
 }

@@ -2,6 +2,7 @@
 #include <odegraft/core/tape.hpp>
 
 #include <algorithm>
+#include <ranges>
 #include <tuple>
 
 namespace odegraft {
@@ -27,13 +28,14 @@ bool sort_by_role(const Graph& graph, const std::vector<bool>& varies, std::vect
   }
   std::vector<bool> has_user(graph.size());
   std::vector<std::tuple<std::uint32_t, std::uint64_t, NodeId>> keys;
-  for (auto id = order.rbegin(); id != order.rend(); ++id) {
-    const Node node = graph[*id];
-    for (std::uint64_t use = roles[*id]; const NodeId x : node.operands()) {
-      if (++use; !has_user[x]) roles[x] = mix(roles[x], use);
+  for (const NodeId id : std::views::reverse(order)) {
+    const Node node = graph[id];
+    for (std::size_t k = 0; k < arity(node.op); ++k) {
+      const NodeId x = node.slots[k];
+      if (!has_user[x]) roles[x] = mix(roles[x], roles[id] + k);
       has_user[x] = true;
     }
-    keys.emplace_back(depths[*id], roles[*id], *id);
+    keys.emplace_back(depths[id], roles[id], id);
   }
   std::ranges::sort(keys);
   std::size_t count = 1;
