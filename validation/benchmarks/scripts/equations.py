@@ -1,4 +1,4 @@
-"""Equations that nothing was tuned to, each written once for every tool."""
+"""The equations of the benchmark, each written once for every tool."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
