@@ -204,10 +204,7 @@ void FitProblem::form_groups() {
 }
 
 void FitProblem::Run::assign(const VectorXd& z, Case& problem, std::size_t states) const {
-  std::vector<double> values(variables.size());
-  for (std::size_t k = 0; k < values.size(); ++k)
-    values[k] = plan.transforms[k](z[variables[plan.variables[k]]]);
-  plan.assign(values, problem, states);
+  plan.assign(plan.values_at(z, variables), problem, states);
 }
 
 double FitProblem::value(Index i, double z) const {

@@ -72,6 +72,14 @@ void Misfit::Plan::add(const FreeParameter& quantity, const Transform& transform
   transforms.insert(transforms.begin() + column, transform);
 }
 
+std::vector<double> Misfit::Plan::values_at(const VectorXd& z,
+                                            std::span<const Index> entries) const {
+  std::vector<double> values(variables.size());
+  for (std::size_t k = 0; k < values.size(); ++k)
+    values[k] = transforms[k](z[entries[variables[k]]]);
+  return values;
+}
+
 void Misfit::Plan::assign(std::span<const double> values, Case& problem, std::size_t states) const {
   auto next = values.begin();
   if (!wanted.states.empty()) problem.initial.resize(states);
@@ -127,7 +135,7 @@ bool MisfitBatch::takes(const Misfit& misfit) const {
 }
 
 void MisfitBatch::add(Misfit& misfit, std::span<const Index> variables) {
-  members_.push_back({&misfit, variables, std::vector<double>(variables.size())});
+  members_.push_back({&misfit, variables});
   cases_.push_back(misfit.conditions_);
   results_.emplace_back();
 }
@@ -136,9 +144,7 @@ void MisfitBatch::solve_at(const VectorXd& z) {
   Misfit& first = *members_[0].misfit;
   std::size_t unsolved = 0;
   for (auto& [misfit, variables, values] : members_) {
-    const Misfit::Plan& plan = misfit->plan_;
-    for (std::size_t k = 0; k < values.size(); ++k)
-      values[k] = plan.transforms[k](z[variables[plan.variables[k]]]);
+    values = misfit->plan_.values_at(z, variables);
     unsolved += misfit->is_solved_at(values) ? 0 : 1;
   }
   if (unsolved < 3 || 2 * unsolved <= members_.size()) return;

@@ -69,6 +69,9 @@ class Misfit {
 
     /// The next variable sets this parameter or initial state.
     void add(const FreeParameter& quantity, const Transform& transform);
+    /// The columns' quantities, where the variables are these entries of z.
+    [[nodiscard]] std::vector<double> values_at(const VectorXd& z,
+                                                std::span<const Index> entries) const;
     /// Column k's quantity takes values[k].
     void assign(std::span<const double> values, Case& problem, std::size_t states) const;
   };

@@ -143,10 +143,10 @@ LinearSolver choose_linear_solver(Field& field) {
   if (2 * width <= n && width <= (jacobian != nullptr ? widest_band : largest_dense)) {
     return LinearSolver::banded;
   }
-  const bool sparse = jacobian != nullptr && 10 * jacobian->pattern.entries.size() < n * n;
-  if (jacobian != nullptr && !sparse) return LinearSolver::dense;  // A preconditioner would be too.
-  return n <= (sparse ? largest_dense_if_sparse : largest_dense) ? LinearSolver::dense
-                                                                 : LinearSolver::krylov;
+  if (jacobian == nullptr) return n <= largest_dense ? LinearSolver::dense : LinearSolver::krylov;
+  // A dense Jacobian's preconditioner would be dense too.
+  const bool sparse = 10 * jacobian->pattern.entries.size() < n * n;
+  return sparse && n > largest_dense_if_sparse ? LinearSolver::krylov : LinearSolver::dense;
 }
 
 CvodeLinearSolver::CvodeLinearSolver(void* memory, N_Vector like, LinearSolver kind,

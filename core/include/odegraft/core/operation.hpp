@@ -60,7 +60,7 @@ constexpr std::size_t arity(Op op) {
   return op < Op::select ? 2 : 3;
 }
 
-/// Whether a number in the gaps of Op's is none.
+/// False for a constant, a variable, and the unused numbers between Op's values.
 constexpr bool is_operation(Op op) {
   return (op >= Op::negate && op <= Op::erf) || (op >= Op::add && op <= Op::chain) ||
          (op >= Op::select && op <= Op::multiply_subtract);
