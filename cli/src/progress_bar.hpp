@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <chrono>
 #include <csignal>
 
@@ -17,7 +18,7 @@ class ProgressBar {
   /// Says whether to go on.
   bool update(double fraction, std::string_view text) {
     constexpr int cells = 20;
-    std::signal(SIGINT, interrupted_ == 0 ? on_interrupt : SIG_DFL);
+    std::signal(SIGINT, on_interrupt);
     const auto filled = static_cast<int>(fraction * cells);
     if (shown_ && Clock::now() > quiet_until_ && (terminal_ || filled / 2 != tenth_)) {
       tenth_ = filled / 2;
@@ -25,23 +26,29 @@ class ProgressBar {
                  std::string(filled, '#'), cells, 100 * fraction, text,
                  terminal_ ? "\x1b[K" : "\n");
     }
-    return interrupted_ == 0;
+    return !interrupted();
   }
 
   void finish() const {
-    std::signal(SIGINT, SIG_DFL);
+    if (!interrupted()) std::signal(SIGINT, SIG_DFL);
     if (terminal_ && tenth_ >= 0) fmt::print(stderr, "\n");
   }
 
  private:
   using Clock = std::chrono::steady_clock;
 
+  static bool interrupted() { return interrupted_at_.load() != Clock::time_point(); }
+
+  // A later Ctrl-C kills. One that follows at once is the same one again: `timeout` and other
+  // launchers signal both the process and its group.
   static void on_interrupt(int signal) {
-    interrupted_ = 1;
+    if (!interrupted()) interrupted_at_ = Clock::now();
+    if (Clock::now() < interrupted_at_.load() + std::chrono::seconds(1)) return;
     std::signal(signal, SIG_DFL);
+    std::raise(signal);
   }
 
-  static inline volatile std::sig_atomic_t interrupted_ = 0;
+  static inline std::atomic<Clock::time_point> interrupted_at_;
   bool shown_;
   bool terminal_ = isatty(STDERR_FILENO) != 0;
   Clock::time_point quiet_until_ = Clock::now() + std::chrono::seconds(1);

@@ -332,8 +332,10 @@ TEST_F(Cli, RejectedWindowsCanBeTrainedOn) {
 
 TEST_F(Cli, CtrlCKeepsTheBestNetworkSoFar) {
   put("m.toml", example_model("damped_pendulum").source);
-  const Result result =
-      run("train m.toml -o net --seconds 1000 --target 1e-9", "timeout --preserve-status -s INT 3");
+  // Once the bar shows, the signal comes twice, as it does through `timeout`.
+  const Result result = run("train m.toml -o net --seconds 1000 --target 1e-9",
+                            "sh -c '(until [ -s stderr ]; do sleep 0.05; done; kill -INT $$; "
+                            "sleep 0.01; kill -INT $$) & exec \"$@\"' sh");
   EXPECT_EQ(result.status, 0);
   EXPECT_THAT(result.err, mentions("stopped early"));
   EXPECT_EQ(Table(output("solve m.toml --times 1 --surrogate net --no-guard")).rows(), 1);
