@@ -49,20 +49,16 @@ struct Band {
 };
 
 Band band_of(Field& field) {
-  const auto n = static_cast<sunindextype>(field.states());
   if (field.jacobian() == nullptr) {
     const auto stated = field.system().signature().bandwidth.value_or(field.states());
     const auto width = static_cast<sunindextype>(std::min(stated, field.states() - 1));
     return {width, width};
   }
   Band band;
-  const Jacobian& pattern = field.jacobian()->pattern;
-  for (sunindextype i = 0; i < n; ++i) {
-    for (std::size_t e = pattern.row_starts[i]; e < pattern.row_starts[i + 1]; ++e) {
-      const auto j = static_cast<sunindextype>(pattern.columns[e] - Layout::state(0));
-      if (j < n) band = {std::max(band.lower, i - j), std::max(band.upper, j - i)};
-    }
-  }
+  field.visit_pattern([&](std::size_t i, std::size_t j, std::size_t /*entry*/) {
+    const auto below = static_cast<sunindextype>(i - j);
+    band = {std::max(band.lower, below), std::max(band.upper, -below)};
+  });
   return band;
 }
 

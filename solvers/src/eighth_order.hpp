@@ -1,9 +1,16 @@
 #pragma once
 
+#include "dynamics.hpp"
 #include "eighth_order_table.hpp"
 #include "explicit_methods.hpp"
 
 namespace odegraft {
+
+/// Whether `auto` may turn to order 8, given room for its steps.
+inline bool eighth_order_pays(const Dynamics& dynamics, const ClassicalOptions& options) {
+  constexpr double loosest_rtol = 1e-7;
+  return options.rtol <= loosest_rtol && dynamics.is_smooth;
+}
 
 /// Dormand and Prince's method of order 8, in the shape of the other explicit methods. Odeint's own
 /// of that order has no interpolant, and sees no error in a rate that depends on t alone.

@@ -21,6 +21,10 @@ class ExplicitStepper final : public OneStepMethod {
     begin_at(t, ends_.end.data(), ends_.end_rates.data());
   }
 
+  [[nodiscard]] std::span<const double> states() const override {
+    return {ends_.end.data(), field_.states()};
+  }
+
   void interpolate(double t, std::span<double> y) override {
     if (t != time_) {
       scheme_.interpolate(system(), start_time_, last_step(), t - start_time_, ends_, between_);
@@ -50,9 +54,12 @@ class ExplicitStepper final : public OneStepMethod {
     ends_.start_rates.swap(ends_.end_rates);
   }
 
-  Attempt attempt(double t, double h) override { return scheme_.attempt(system(), t, h, ends_); }
+  double attempt(double t, double h) override {
+    return error_of(last_ = scheme_.attempt(system(), t, h, ends_));
+  }
 
   Scheme scheme_;
+  Attempt last_{};
   StepEnds ends_;
   Values between_;
 };
@@ -115,13 +122,11 @@ class AutomaticStepper final : public Stepper {
   }
 
   [[nodiscard]] bool suits_eighth_order(double h, double remaining) const {
-    constexpr double loosest_rtol = 1e-7;
     constexpr double least_calm_steps = 8;
     constexpr double least_steps_ahead = 12;
     const Field& field = context_.field;
     return calm_steps_ >= least_calm_steps && remaining > least_steps_ahead * h &&
-           context_.options.rtol <= loosest_rtol && field.dynamics().is_smooth &&
-           h < field.longest_gap / 2;
+           eighth_order_pays(field.dynamics(), context_.options) && h < field.longest_gap / 2;
   }
 
   void judge_eighth() {
@@ -132,9 +137,29 @@ class AutomaticStepper final : public Stepper {
     next_ = &fifth_;
   }
 
+  Stepper& implicit() {
+    Stepper* stepper = radau();
+    if (stepper == nullptr) stepper = &low_order_implicit();
+    stepper->reset();
+    return *stepper;
+  }
+
+  // Null where its long steps could graze a kink, or where its factors cost more than they save.
+  Stepper* radau() {
+    constexpr std::size_t most_states_alone = 500;
+    const Field& field = context_.field;
+    if (!field.dynamics().is_smooth ||
+        (field.states() > most_states_alone && field.columns.count == 0) ||
+        context_.options.linear_solver != LinearSolver::automatic) {
+      return nullptr;
+    }
+    if (!radau_) radau_ = make_radau_stepper(context_);
+    return radau_->get();
+  }
+
   // Rosenbrock's method is the faster on a few states, unless its lower order or its cost for each
   // sensitivity tells.
-  Stepper& implicit() {
+  Stepper& low_order_implicit() {
     constexpr std::size_t few_states = 10;
     constexpr double tightest_rtol = 1e-7;
     const Field& field = context_.field;
@@ -143,7 +168,6 @@ class AutomaticStepper final : public Stepper {
     std::unique_ptr<Stepper>& stepper = is_small ? rosenbrock_ : bdf_;
     if (!stepper)
       stepper = is_small ? make_rosenbrock_stepper(context_) : make_cvode_stepper(context_, true);
-    stepper->reset();
     return *stepper;
   }
 
@@ -151,6 +175,7 @@ class AutomaticStepper final : public Stepper {
   ExplicitStepper<DormandPrince<1>> fifth_;
   ExplicitStepper<DormandPrince8<1>> eighth_;
   std::unique_ptr<Stepper> rosenbrock_, bdf_;
+  std::optional<std::unique_ptr<Stepper>> radau_;
   Stepper *active_ = &fifth_, *next_ = &fifth_;
   StiffnessDetector detector_, suspicion_;
   double evidence_ = 0, calm_steps_ = 0;

@@ -94,17 +94,22 @@ class Field {
   /// densely coupled for its size.
   Derivatives* jacobian();
 
-  /// Calls visit(i, j, f_s[i][j]) for each entry of jacobian().
+  /// Calls visit(i, j, e) if entry e of jacobian() is f_s[i][j].
   template <class Visit>
-  void visit_jacobian(double t, const double* s, Visit visit) {
+  void visit_pattern(Visit visit) {
     const Jacobian& pattern = jacobian()->pattern;
-    const std::span<const double> entries = run(jacobian()->program, t, s);
     for (std::size_t i = 0; i < states(); ++i) {
       for (std::size_t e = pattern.row_starts[i]; e < pattern.row_starts[i + 1]; ++e) {
         const std::size_t j = pattern.columns[e] - Layout::state(0);
-        if (j < states()) visit(i, j, entries[e]);
+        if (j < states()) visit(i, j, e);
       }
     }
+  }
+  /// Calls visit(i, j, f_s[i][j]) for the same entries.
+  template <class Visit>
+  void visit_jacobian(double t, const double* s, Visit visit) {
+    const std::span<const double> entries = run(jacobian()->program, t, s);
+    visit_pattern([&](std::size_t i, std::size_t j, std::size_t e) { visit(i, j, entries[e]); });
   }
 
   [[nodiscard]] Program compile(std::span<const NodeId> formulas) const;

@@ -2,7 +2,7 @@
 
 #include <odegraft/core/values.hpp>
 
-#include "explicit_methods.hpp"
+#include "eighth_order.hpp"
 #include "lane_pulses.hpp"
 #include "lane_rosenbrock.hpp"
 #include "seeds.hpp"
@@ -33,6 +33,11 @@ struct Job {
   Trajectory* result = nullptr;
 };
 
+// Jobs that `auto` gave up early, to start again with a method that suits them.
+struct Handovers {
+  std::vector<Job> smooth, stiff;
+};
+
 // Odeint's steppers take one step size, so each lane's step is mapped to [0, 1]:
 // dy/dtau = h f(t + tau h, y). Arrays are [component][lane]. All that a step needs, Odeint's part
 // included, is flattened into one function and vectorised for each instruction set; only a lane
@@ -52,8 +57,9 @@ class Lanes {
         scheme_(std::move(scheme)),
         control_(options, Scheme::order),
         detector_(options.rtol, Scheme::order),
+        seeks_order_(Scheme::order == 5 && options.method == Method::automatic &&
+                     eighth_order_pays(dynamics, options)),
         seeds_(states_),
-
         pieces_(layout_.inputs) {
     for (Values* values : {&rates_, &atol_, &peaks_, &probe_})
       values->resize(layout_.states * lanes);
@@ -61,11 +67,9 @@ class Lanes {
     scheme_.resize(rates_);
   }
 
-  // Returns the jobs that turned stiff.
-  std::span<const Job> integrate(std::span<const Job> jobs) {
+  HWY_NOINLINE void integrate(std::span<const Job> jobs, Handovers& handovers) {
     jobs_ = jobs;
-    stiff_jobs_.clear();
-    if (!is_implicit) stiff_jobs_.reserve(jobs.size());
+    handovers_ = &handovers;
     end_ = jobs[0].problem->times.back();
     busy_ = 0;
     for (std::size_t l = 0; l < lanes; ++l) take_next(l);
@@ -78,7 +82,6 @@ class Lanes {
         if (abandoned_[l] != 0 || (t_[l] >= stop_[l] && !arrive(l))) finish(l);
       }
     }
-    return stiff_jobs_;
   }
 
  private:
@@ -130,11 +133,14 @@ class Lanes {
     for (std::size_t i = 0; i < layout_.parameters; ++i) {
       tape_.variable(layout_.parameter(i))[l] = problem.parameters[i];
     }
-    // The processor cannot follow this many streams on its own.
+    std::size_t stops = problem.times.size();
     for (const Input& input : problem.inputs) {
+      stops += input.times().size();
+      // The processor cannot follow this many streams on its own.
       const std::size_t count = std::min<std::size_t>(input.times().size(), 256);
       for (std::size_t k = 0; k < count; k += 8) __builtin_prefetch(&input.times()[k], 0, 2);
     }
+    mean_gap_[l] = (end_ - problem.t0) / static_cast<double>(stops);
     t_[l] = problem.t0;
     size_[l] = evidence_[l] = steps_[l] = evaluations_[l] = 0;
     lane.forcing.start(problem);
@@ -182,7 +188,8 @@ class Lanes {
     result.work.steps += static_cast<std::size_t>(steps_[l]);
     result.work.rate_evaluations += static_cast<std::size_t>(evaluations_[l]);
     if (is_implicit) result.work.jacobians += static_cast<std::size_t>(steps_[l]);
-    if (abandoned_[l] == turned_stiff) stiff_jobs_.push_back(lane);
+    if (abandoned_[l] == turned_stiff) handovers_->stiff.push_back(lane);
+    if (abandoned_[l] == proved_smooth) handovers_->smooth.push_back(lane);
     if (abandoned_[l] == 0 && has_faint_state(l)) {
       tighten_faint_states(l);
       load(l);
@@ -281,6 +288,7 @@ class Lanes {
     if (!pulses_.empty()) find_corners();
     judge(errors, evaluations);
     if (!is_implicit && options_.method == Method::automatic) sense_stiffness(x);
+    if (seeks_order_) sense_room();
     if (!pulses_.empty()) pulses_.flag_leaps(accepted_, abandoned_);
     // An attempt's last evaluation was at its end, so the tape holds the next step's rates.
     for_states([&, y = ends_.start.data(), f = rates_.data(), peaks = peaks_.data(), new_y = x.end,
@@ -340,6 +348,19 @@ class Lanes {
     });
   }
 
+  // A lane ends a step at each row and breakpoint, so order 8 needs room between them.
+  void sense_room() {
+    constexpr double trial_steps = 8;
+    constexpr double least_steps_a_gap = 3;
+    constexpr double least_steps_ahead = 40;
+    for_lanes([&, end = end_](std::size_t l) {
+      const bool has_room = (mean_gap_[l] > least_steps_a_gap * size_[l]) &
+                            (end - t_[l] > least_steps_ahead * size_[l]);
+      abandoned_[l] = pick((steps_[l] == trial_steps) & (evidence_[l] == 0) & has_room,
+                           proved_smooth, abandoned_[l]);
+    });
+  }
+
   template <class Visit>
   void for_states(const Visit& visit) const {
     for (std::size_t row = 0, size = rates_.size(); row < size; row += lanes) {
@@ -347,9 +368,11 @@ class Lanes {
     }
   }
 
-  static constexpr double turned_stiff = 2;  // In abandoned_, where 1 is for any other reason.
+  // In abandoned_, where 1 is for any other reason.
+  static constexpr double turned_stiff = 2;
+  static constexpr double proved_smooth = 3;
 
-  alignas(64) Row t_{}, h_{}, target_{}, stop_{}, breakpoint_{}, size_{};
+  alignas(64) Row t_{}, h_{}, target_{}, stop_{}, breakpoint_{}, size_{}, mean_gap_{};
   Row accepted_{}, abandoned_{}, evidence_{}, steps_{}, steps_at_stop_{}, evaluations_{};
 
   const ClassicalOptions& options_;
@@ -364,10 +387,11 @@ class Lanes {
   Scheme scheme_;
   StepControl control_;
   StiffnessDetector detector_;
+  bool seeks_order_;
   SeedFinder<lanes> seeds_;
 
   std::span<const Job> jobs_;  // Those not yet taken up.
-  std::vector<Job> stiff_jobs_;
+  Handovers* handovers_ = nullptr;
   double end_ = 0;
   std::array<Lane, lanes> lanes_;
   std::size_t busy_ = 0;
@@ -379,27 +403,44 @@ class Lanes {
   AlignedVector<Pieces> pieces_;
 };
 
-// The method's own lanes; and for `auto`, Rosenbrock's for what turns stiff in them.
+// At tight tolerances Rosenbrock's low order costs more than lanes save, and a smooth case is
+// better solved alone, by Radau's method.
+bool suits_rosenbrock(const Dynamics& dynamics, const ClassicalOptions& options) {
+  const double tightest_rtol = dynamics.columns > 0 ? 1e-5 : 1e-9;
+  return dynamics.layout.states <= most_implicit_lane_states &&
+         (options.rtol >= tightest_rtol || !dynamics.is_smooth);
+}
+
+// The method's own lanes; and for `auto`, those that take its handovers.
 template <class Scheme>
 class Relay final : public LaneIntegrator {
  public:
   Relay(const Dynamics& dynamics, const ClassicalOptions& options, Scheme scheme)
       : first_(dynamics, options, std::move(scheme)) {
-    if (options.method == Method::automatic && dynamics.layout.states <= most_implicit_lane_states)
+    if (options.method != Method::automatic) return;
+    if (eighth_order_pays(dynamics, options))
+      smooth_.emplace(dynamics, options, DormandPrince8<lanes>(options));
+    if (suits_rosenbrock(dynamics, options))
       stiff_.emplace(dynamics, options, LaneRosenbrock(dynamics));
   }
 
   void integrate(std::span<const Problem> problems, std::span<Trajectory> results) override {
-    jobs_.clear();
+    for (std::vector<Job>* jobs : {&jobs_, &left_.smooth, &left_.stiff}) {
+      jobs->clear();
+      jobs->reserve(problems.size());
+    }
     for (std::size_t i = 0; i < problems.size(); ++i) jobs_.push_back({&problems[i], &results[i]});
-    const std::span<const Job> left = first_.integrate(jobs_);
-    if (stiff_ && !left.empty()) stiff_->integrate(left);
+    first_.integrate(jobs_, left_);
+    if (smooth_ && !left_.smooth.empty()) smooth_->integrate(left_.smooth, left_);
+    if (stiff_ && !left_.stiff.empty()) stiff_->integrate(left_.stiff, left_);
   }
 
  private:
   Lanes<Scheme> first_;
+  std::optional<Lanes<DormandPrince8<lanes>>> smooth_;
   std::optional<Lanes<LaneRosenbrock>> stiff_;
   std::vector<Job> jobs_;
+  Handovers left_;
 };
 
 std::unique_ptr<LaneIntegrator> make_lanes(const Dynamics& dynamics,

@@ -4,8 +4,8 @@
 
 #include "dynamics.hpp"
 #include "explicit_methods.hpp"
-#include "lane_lu.hpp"
 #include "rosenbrock_method.hpp"
+#include "sparse_lu.hpp"
 
 namespace odegraft {
 
@@ -30,9 +30,11 @@ class LaneRosenbrock {
   /// `input_slopes(i)` is du_i/dt in each lane.
   template <class Slopes>
   void linearize(const double* h, const Slopes& input_slopes) {
-    matrix_.clear();
+    std::array<double, lanes> shift;
+    shift.fill(1 / table_.gamma);
+    matrix_.reset(shift.data());
     std::ranges::fill(time_slope_, 0);
-    for (std::size_t e = 0; const auto [i, variable] : entries_) {
+    for (std::size_t e = 0, by_state = 0; const auto [i, variable] : entries_) {
       // Where the slope is infinite, as sqrt's is at 0, the step must do without it.
       const auto scaled = [h, x = derivatives.result(e++)](std::size_t l) {
         return h[l] * (std::abs(x[l]) < infinity ? x[l] : 0);
@@ -44,12 +46,9 @@ class LaneRosenbrock {
         const double* du = input_slopes(variable - layout_.input(0));
         each_lane([&](std::size_t l) { slope[l] += h[l] * du[l] * scaled(l); });
       } else {
-        double* entry = matrix_.entry(i, variable - Layout::state(0));
-        each_lane([&](std::size_t l) { entry[l] = -scaled(l); });
+        double* entry = matrix_.entry(by_state++);
+        each_lane([&](std::size_t l) { entry[l] -= scaled(l); });
       }
-    }
-    for (std::size_t i = 0; i < layout_.states; ++i) {
-      each_lane([x = matrix_.entry(i, i), shift = 1 / table_.gamma](auto l) { x[l] += shift; });
     }
     matrix_.factor();
   }
@@ -76,19 +75,19 @@ class LaneRosenbrock {
   LaneRosenbrock(const Dynamics& dynamics, Graph graph) : layout_(dynamics.layout) {
     const Jacobian all = jacobian(graph, dynamics.rates, 0, layout_.variables());
     const std::size_t n = layout_.states;
-    std::vector<bool> pattern(n * n);
+    std::vector<Elimination::Entry> pattern;
     std::vector<NodeId> formulas;
     for (std::size_t i = 0; i < n; ++i) {
       for (std::size_t e = all.row_starts[i]; e < all.row_starts[i + 1]; ++e) {
         const std::size_t variable = all.columns[e];
         if (layout_.fixed().contains(variable)) continue;
-        if (const std::size_t j = variable - Layout::state(0); j < n) pattern[i * n + j] = true;
+        if (const std::size_t j = variable - Layout::state(0); j < n) pattern.push_back({i, j});
         entries_.push_back({i, variable});
         formulas.push_back(all.entries[e]);
       }
     }
     derivatives = LaneEvaluator(Tape(graph, formulas, dynamics.variables(), dynamics.fixed()));
-    matrix_ = {n, std::move(pattern)};
+    matrix_ = SparseLU<RealLanes<lanes>>(*Elimination::plan(n, pattern));
   }
 
   template <class Visit>
@@ -123,7 +122,7 @@ class LaneRosenbrock {
   RosenbrockTable table_ = rosenbrock_table();
   Layout layout_;
   std::vector<Entry> entries_;  // Of `derivatives`.
-  LaneLU<lanes> matrix_{0, {}};
+  SparseLU<RealLanes<lanes>> matrix_;
   Values point_, time_slope_;
   std::array<Values, RosenbrockTable::stages> stages_;
 };

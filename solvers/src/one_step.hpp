@@ -16,9 +16,7 @@ class OneStepMethod : public Stepper {
       size_ = std::min(size_, 2 * field_.longest_gap);  // Stages are half a step apart or less.
     while (true) {
       const double target = StepControl::target(size_, time_, field_.stop);
-      last_ = attempt(time_, target - time_);
-      const double error = field_.largest_of_all(
-          error_norm<1>(last_, tolerance_.atol.size(), tolerance_.atol.data(), tolerance_.rtol)[0]);
+      const double error = attempt(time_, target - time_);
       size_ = control_.next_size(size_, target - time_, error);
       if (control_.accepts(error)) {
         start_time_ = std::exchange(time_, target);
@@ -31,9 +29,6 @@ class OneStepMethod : public Stepper {
   }
 
   [[nodiscard]] double time() const override { return time_; }
-  [[nodiscard]] std::span<const double> states() const override {
-    return {last_.end, field_.states()};
-  }
 
  protected:
   OneStepMethod(const StepperContext& context, int order)
@@ -50,12 +45,17 @@ class OneStepMethod : public Stepper {
 
   /// Makes the end of the last step, or what restart() gave, the start of the next.
   virtual void begin_step() = 0;
-  virtual Attempt attempt(double t, double h) = 0;
+  /// Returns its error in units of the tolerance.
+  virtual double attempt(double t, double h) = 0;
+
+  [[nodiscard]] double error_of(const Attempt& x) const {
+    return field_.largest_of_all(
+        error_norm<1>(x, tolerance_.atol.size(), tolerance_.atol.data(), tolerance_.rtol)[0]);
+  }
 
   Field& field_;
   const Tolerance& tolerance_;
   StepControl control_;
-  Attempt last_{};
   double size_ = 0;
   double start_time_ = 0;
   double time_ = 0;

@@ -30,6 +30,8 @@ class RosenbrockStepper final : public OneStepMethod, RosenbrockMethod::Equation
     begin_at(t, y.data(), f0_.data());
   }
 
+  [[nodiscard]] std::span<const double> states() const override { return {end_.data(), n_}; }
+
   // A shorter step: the method's interpolant is less accurate than its steps.
   void interpolate(double t, std::span<double> y) override {
     if (t >= time_ || t <= start_time_) {
@@ -57,9 +59,9 @@ class RosenbrockStepper final : public OneStepMethod, RosenbrockMethod::Equation
     }
   }
 
-  Attempt attempt(double t, double h) override {
+  double attempt(double t, double h) override {
     take_step(t, h, end_.data());
-    return {start_.data(), end_.data(), error_.data()};
+    return error_of({start_.data(), end_.data(), error_.data()});
   }
 
   void take_step(double t, double h, double* y) {

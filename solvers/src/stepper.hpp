@@ -39,6 +39,8 @@ struct StepperContext {
 std::unique_ptr<Stepper> make_cvode_stepper(const StepperContext& context, bool stiff);
 std::unique_ptr<Stepper> make_odeint_stepper(const StepperContext& context);
 std::unique_ptr<Stepper> make_rosenbrock_stepper(const StepperContext& context);
+/// Null unless the field has a Jacobian whose factors are cheap.
+std::unique_ptr<Stepper> make_radau_stepper(const StepperContext& context);
 std::unique_ptr<Stepper> make_automatic_stepper(const StepperContext& context);
 
 }  // namespace odegraft

@@ -103,6 +103,40 @@ TEST(Automatic, TurnsImplicitWhenTheProblemTurnsStiff) {
   EXPECT_LT(result.work.steps, 2000);
 }
 
+// An implicit step of any length would end in the right place, and say nothing of the way there.
+TEST(Automatic, IsRightBetweenTheStepsOfAStiffSolveOnEveryInstructionSet) {
+  const System system = parse_model(R"toml(
+    states.x = { initial = 0, rate = "-1e9*(x - sin(w*t)) + w*cos(w*t)" }
+    parameters.w = 1)toml")
+                            .system;
+  const std::vector<double> times = even_times(0, 20, 1001);
+  for_each_instruction_set([&] {
+    const Trajectory result =
+        make_classical_solver(system)->solve(system.default_case(), times, {.parameters = {0}});
+    EXPECT_LT(result.work.steps, 200);
+    for (std::size_t i = 0; const double t : times) {
+      ASSERT_NEAR(result.states[i], std::sin(t), 2e-8);
+      ASSERT_NEAR(result.state_sensitivities[i++], t * std::cos(t), 4e-7);
+    }
+  });
+}
+
+TEST(Lanes, TurnToOrderEightOnlyWhereTheRowsLeaveRoom) {
+  const System system = scalar_model("cos(t)*x", 1).system;
+  const std::vector<Case> cases(smallest_batch, system.default_case());
+  const auto share_of_order_five = [&](std::size_t rows) {
+    const auto evaluations = [&](Method method) {
+      const Trajectory result =
+          make_classical_solver(system, {method, 1e-11})->solve(cases, even_times(0, 50, rows))[0];
+      EXPECT_NEAR(result.states.back(), std::exp(std::sin(50.0)), 1e-9);
+      return static_cast<double>(result.work.rate_evaluations);
+    };
+    return evaluations(Method::automatic) / evaluations(Method::dopri5);
+  };
+  EXPECT_LT(share_of_order_five(11), 0.5);
+  EXPECT_EQ(share_of_order_five(5001), 1);
+}
+
 // Diffusion along a rod, or round a ring, from a sine wave that is one of its modes.
 // With `coupling`, every point also feels the mean, which is zero on the ring.
 struct Diffusion {
@@ -153,14 +187,16 @@ TEST(LinearSolvers, FollowFromSizeAndSparsityAndGiveTheExactDecay) {
     const Tolerance unused;
     Field field(system, unused);
     EXPECT_EQ(choose_linear_solver(field), expected);
-    const Trajectory result =
-        make_classical_solver(system, {.rtol = 1e-7, .atol = 1e-8})
-            ->solve(system.default_case(), std::array{0.2}, {.parameters = {0}});
-    ASSERT_TRUE(result.status.ok()) << result.status.message;
-    const double exact = system.signature().states[n / 4].initial * std::exp(-0.2);
-    EXPECT_NEAR(result.states[n / 4], exact, 1e-5);
-    EXPECT_NEAR(result.sensitivities(0, n / 4)[0], -0.2 * exact, 1e-5);
-    EXPECT_LT(result.work.steps, 2000);
+    for (const Method method : {Method::automatic, Method::cvode_bdf}) {
+      const Trajectory result =
+          make_classical_solver(system, {method, 1e-7, 1e-8})
+              ->solve(system.default_case(), std::array{0.2}, {.parameters = {0}});
+      ASSERT_TRUE(result.status.ok()) << result.status.message;
+      const double exact = system.signature().states[n / 4].initial * std::exp(-0.2);
+      EXPECT_NEAR(result.states[n / 4], exact, 1e-5);
+      EXPECT_NEAR(result.sensitivities(0, n / 4)[0], -0.2 * exact, 1e-5);
+      EXPECT_LT(result.work.steps, 2000);
+    }
   }
 }
 
