@@ -1,12 +1,44 @@
 #include "result.hpp"
 
 #include <odegraft/core/csv_writer.hpp>
+#include <odegraft/core/huge_pages.hpp>
 #include <odegraft/core/parallel.hpp>
 
-#include <numeric>
 #include <utility>
 
 namespace odegraft::commands {
+namespace {
+
+// Rows of one experiment, for one thread to write.
+struct Stretch {
+  const std::string* experiment;
+  std::span<const double> values;
+};
+
+std::vector<Stretch> stretches_of(const ResultTable& table) {
+  constexpr std::size_t usual_cells = 1024;
+  const std::size_t width = table.header.size();
+  std::vector<Stretch> stretches;
+  for (const auto& [experiment, values] : table.parts) {
+    for (std::span rest(values); !rest.empty();
+         rest = rest.subspan(stretches.back().values.size())) {
+      const std::size_t cells = (1 + usual_cells / width) * width;
+      stretches.push_back({&experiment, rest.first(std::min(rest.size(), cells))});
+    }
+  }
+  return stretches;
+}
+
+void write(const ResultTable& table, const Stretch& rows, CsvWriter& writer) {
+  const std::size_t width = table.header.size();
+  for (std::size_t first = 0; first < rows.values.size(); first += width) {
+    if (table.named()) writer.cell(*rows.experiment);
+    for (const double value : rows.values.subspan(first, width)) writer.cell(value);
+    writer.end_row();
+  }
+}
+
+}  // namespace
 
 std::vector<double> ResultTable::column(std::size_t part, std::size_t index) const {
   std::vector<double> values;
@@ -15,40 +47,28 @@ std::vector<double> ResultTable::column(std::size_t part, std::size_t index) con
   return values;
 }
 
-// Each thread writes stretches of rows.
+// The stretches are written in waves, which stay in cache until they are joined.
 std::string ResultTable::csv(std::size_t threads) const {
-  constexpr std::size_t most_rows = 4096;
-  struct Stretch {
-    const std::string* experiment;
-    std::span<const double> values;
-    CsvWriter writer;
-  };
-  std::vector<Stretch> stretches;
-  for (const auto& [experiment, values] : parts) {
-    for (std::span rest(values); !rest.empty(); rest = rest.subspan(stretches.back().values.size()))
-      stretches.push_back(
-          {&experiment, rest.first(std::min(rest.size(), most_rows * header.size()))});
-  }
-  parallel_for(stretches.size(), threads, [&](std::size_t k, std::size_t) {
-    CsvWriter writer;
-    for (std::size_t first = 0; first < stretches[k].values.size(); first += header.size()) {
-      if (named()) writer.cell(*stretches[k].experiment);
-      for (const double value : stretches[k].values.subspan(first, header.size()))
-        writer.cell(value);
-      writer.end_row();
-    }
-    stretches[k].writer = std::move(writer);
-  });
-
+  constexpr std::size_t wave = 64;
   CsvWriter top;
   if (named()) top.cell("experiment");
   for (const std::string& name : header) top.cell(name);
   top.end_row();
   std::string text = top.text();
-  text.reserve(std::accumulate(
-      stretches.begin(), stretches.end(), text.size(),
-      [](std::size_t size, const Stretch& x) { return size + x.writer.text().size(); }));
-  for (Stretch& x : stretches) text += std::exchange(x.writer, {}).text();
+
+  const std::vector<Stretch> stretches = stretches_of(*this);
+  std::vector<CsvWriter> writers(wave);
+  for (std::size_t first = 0; first < stretches.size(); first += wave) {
+    const std::size_t count = std::min(wave, stretches.size() - first);
+    parallel_for(count, threads, [&](std::size_t k, std::size_t) {
+      CsvWriter writer = std::move(writers[k]);  // Off the cache line of its neighbours.
+      writer.clear();
+      write(*this, stretches[first + k], writer);
+      writers[k] = std::move(writer);
+    });
+    if (first == wave) reserve_large(text, text.size() / wave * stretches.size() / 10 * 11);
+    for (const CsvWriter& writer : std::span(writers).first(count)) text += writer.text();
+  }
   return text;
 }
 

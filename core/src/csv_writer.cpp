@@ -17,8 +17,9 @@ void CsvWriter::separate() {
 CsvWriter& CsvWriter::cell(double value) {
   separate();
   if (std::isnan(value)) return *this;
-  std::array<char, 32> digits{};
-  text_.append(digits.data(), fmt::format_to(digits.data(), FMT_COMPILE("{}"), value));
+  std::array<char, 32> digits;
+  const char* end = fmt::format_to(digits.data(), FMT_COMPILE("{}"), value);
+  text_.append(digits.data(), static_cast<std::size_t>(end - digits.data()));
   return *this;
 }
 

@@ -1,5 +1,6 @@
 #include <odegraft/core/error.hpp>
 #include <odegraft/core/file.hpp>
+#include <odegraft/core/huge_pages.hpp>
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -37,7 +38,7 @@ std::string read_file(const fs::path& path) {
   std::error_code no_size;  // A pipe has none.
   const auto size = fs::file_size(path, no_size);
   std::string bytes;
-  if (!no_size && size <= largest_file) bytes.reserve(size);
+  if (!no_size && size <= largest_file) reserve_large(bytes, size);
   std::array<char, 1 << 16> block{};
   while (const std::size_t count = std::fread(block.data(), 1, block.size(), file.get())) {
     if ((no_size ? bytes.size() : size) > largest_file) throw refuse("it is larger than 2 GiB");

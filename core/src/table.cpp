@@ -1,5 +1,6 @@
 #include <odegraft/core/error.hpp>
 #include <odegraft/core/file.hpp>
+#include <odegraft/core/huge_pages.hpp>
 #include <odegraft/core/operation.hpp>
 #include <odegraft/core/parallel.hpp>
 #include <odegraft/core/table.hpp>
@@ -196,12 +197,17 @@ std::string_view Table::text(std::size_t row, std::size_t column) const {
 }
 
 std::vector<double> Table::numbers(std::size_t column) const {
-  std::vector<double> values(rows_, not_a_number);
+  constexpr std::size_t ahead =
+      1024;  // Bytes. Parsing is too slow for the processor to look ahead.
+  std::vector<double> values;
+  reserve_large(values, rows_);
+  values.resize(rows_, not_a_number);
   parallel_for(pages_.size(), pages_.size() > 2 ? threads_ : 1, [&](std::size_t k, std::size_t) {
     const Page& page = pages_[k];
     for (std::size_t i = 0, row = page.first_row; i < page.lines.size(); ++i, ++row) {
       const Cells cells = page.row(i);
       if (column >= cells.size()) continue;
+      __builtin_prefetch(&text_[std::min(cells[column].offset + ahead, text_.size())]);
       const std::string_view cell = text_of(cells[column]);
       const double plain = decimal_commas_ ? not_a_number : parse_plain(cell);
       values[row] = std::isnan(plain) ? number(cell, row, column) : plain;

@@ -12,6 +12,12 @@ class CsvWriter {
   CsvWriter& cell(std::string_view text);
   void end_row();
 
+  /// Starts again, in the same memory.
+  void clear() {
+    text_.clear();
+    row_started_ = false;
+  }
+
   [[nodiscard]] const std::string& text() const { return text_; }
 
  private:
