@@ -10,24 +10,23 @@ namespace {
 
 constexpr std::uint32_t unassigned = ~std::uint32_t{0};
 
-// Sorts nodes by depth, and then by their role: what they are made of, and what they are used for.
-// On a grid, those of one role differ only in their place. False if too few have the same role.
-bool sort_by_role(const Graph& graph, const std::vector<bool>& varies, std::vector<NodeId>& order) {
-  constexpr std::size_t least_nodes = 100;
-  constexpr std::size_t least_repeats = 6;
-  if (order.size() < least_nodes) return false;
-  std::vector<std::uint32_t> depths(graph.size());
-  std::vector<std::uint64_t> roles(graph.size());
+using Roles = std::vector<std::uint64_t>;
+
+// Of what each node is made.
+Roles roles_by_operands(const Graph& graph, const std::vector<bool>& varies,
+                        std::span<const NodeId> order) {
+  Roles roles(graph.size());
   for (const NodeId id : order) {
     const Node node = graph[id];
     roles[id] = mix(static_cast<std::uint64_t>(node.op), varies[id] ? 1 : 0);
-    for (const NodeId x : node.operands()) {
-      roles[id] = mix(roles[id], roles[x]);
-      depths[id] = std::max(depths[id], depths[x] + 1);
-    }
+    for (const NodeId x : node.operands()) roles[id] = mix(roles[id], roles[x]);
   }
+  return roles;
+}
+
+// And what it is used for.
+Roles with_users(Roles roles, const Graph& graph, std::span<const NodeId> order) {
   std::vector<bool> has_user(graph.size());
-  std::vector<std::tuple<std::uint32_t, std::uint64_t, NodeId>> keys;
   for (const NodeId id : std::views::reverse(order)) {
     const Node node = graph[id];
     for (std::size_t k = 0; k < arity(node.op); ++k) {
@@ -35,14 +34,41 @@ bool sort_by_role(const Graph& graph, const std::vector<bool>& varies, std::vect
       if (!has_user[x]) roles[x] = mix(roles[x], roles[id] + k);
       has_user[x] = true;
     }
+  }
+  return roles;
+}
+
+// Sorts nodes by depth, and then by role. False unless most operations share theirs with several.
+bool sort_by(const Roles& roles, const Graph& graph, std::vector<NodeId>& order) {
+  constexpr std::size_t least_repeats = 6;
+  std::vector<std::uint32_t> depths(graph.size());
+  std::vector<std::tuple<std::uint32_t, std::uint64_t, NodeId>> keys;
+  for (const NodeId id : order) {
+    const Node node = graph[id];
+    for (const NodeId x : node.operands()) depths[id] = std::max(depths[id], depths[x] + 1);
     keys.emplace_back(depths[id], roles[id], id);
   }
   std::ranges::sort(keys);
-  std::size_t count = 1;
-  for (std::size_t i = 1; i < keys.size(); ++i) count += get<1>(keys[i]) != get<1>(keys[i - 1]);
-  if (count * least_repeats > keys.size()) return false;
+  std::size_t operations = 0;
+  std::size_t repeated = 0;
+  for (std::size_t first = 0, end = 0; first < keys.size(); first = end) {
+    while (end < keys.size() && get<1>(keys[end]) == get<1>(keys[first])) ++end;
+    if (get<0>(keys[first]) == 0) continue;
+    operations += end - first;
+    repeated += end - first >= least_repeats ? end - first : 0;
+  }
+  if (3 * repeated < 2 * operations) return false;
   std::ranges::transform(keys, order.begin(), [](const auto& key) { return get<2>(key); });
   return true;
+}
+
+// On a grid, nodes of one role differ only in their place. The terms of a long sum, such as a
+// network's units, are alike too, though each has a user of its own.
+bool sort_by_role(const Graph& graph, const std::vector<bool>& varies, std::vector<NodeId>& order) {
+  constexpr std::size_t least_nodes = 100;
+  if (order.size() < least_nodes) return false;
+  const Roles roles = roles_by_operands(graph, varies, order);
+  return sort_by(with_users(roles, graph, order), graph, order) || sort_by(roles, graph, order);
 }
 
 // Turns nodes into instructions in three passes: count uses, fuse products into sums, and emit.

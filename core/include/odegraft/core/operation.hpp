@@ -79,6 +79,13 @@ constexpr bool is_switch(Op op) {
 inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
 
+/// std::tanh takes three times as long, to guard against a cancellation that is only near 0.
+inline double quick_tanh(double x) {
+  if (!(std::abs(x) > 0.25)) return std::tanh(x);
+  const double decay = std::exp(-2 * std::abs(x));
+  return std::copysign((1 - decay) / (1 + decay), x);
+}
+
 /// The definition of every operation. Operands past its arity are ignored.
 [[gnu::always_inline]] inline double evaluate(Op op, double a, double b = 0, double c = 0) {
   const auto ordered = [&](double value) { return std::isunordered(a, b) ? not_a_number : value; };
@@ -102,7 +109,7 @@ inline constexpr double infinity = std::numeric_limits<double>::infinity();
     case Op::atan: return std::atan(a);
     case Op::sinh: return std::sinh(a);
     case Op::cosh: return std::cosh(a);
-    case Op::tanh: return std::tanh(a);
+    case Op::tanh: return quick_tanh(a);
     case Op::asinh: return std::asinh(a);
     case Op::acosh: return std::acosh(a);
     case Op::atanh: return std::atanh(a);
