@@ -69,6 +69,15 @@ void check_states(const Points& points, std::size_t components) {
 
 }  // namespace
 
+Problem Problem::without_sensitivities() const {
+  static const Sensitivities none;
+  Problem plain = *this;
+  plain.wanted = &none;
+  plain.columns = 0;
+  plain.seed = {};
+  return plain;
+}
+
 Solver::Solver(System system) : system_(std::move(system)) {}
 
 Solver::~Solver() = default;

@@ -21,14 +21,6 @@ std::string variable_name(const System& system, std::size_t variable) {
   return system.signature().parameters[variable - layout.parameter(0)].name;
 }
 
-Problem without_sensitivities(Problem problem) {
-  static const Sensitivities none;
-  problem.wanted = &none;
-  problem.columns = 0;
-  problem.seed = {};
-  return problem;
-}
-
 constexpr double whole_solve_factor = 10;  // Times rtol: the bound on the error that builds up.
 
 struct Guarding {
@@ -239,7 +231,7 @@ class SurrogateSolver final : public Solver {
   }
 
   void start_shadow(std::size_t p) {
-    reset(shadows_[p], without_sensitivities(problems_[p]));
+    reset(shadows_[p], problems_[p].without_sensitivities());
     shadows_[p].reached = window_.first_row;
     courses_[p] = Course::shadowed;
   }
@@ -340,7 +332,7 @@ class SurrogateSolver final : public Solver {
     for (const std::size_t p : paths) {
       const Problem& problem = problems_[owner(p)];
       Problem& retry =
-          retries_.emplace_back(is_shadow(p) ? without_sensitivities(problem) : problem);
+          retries_.emplace_back(is_shadow(p) ? problem.without_sensitivities() : problem);
       retry.t0 = window_.start;
       retry.times = window_.times;
       retry.state = {state(p), n_};

@@ -177,12 +177,8 @@ bool Plant::step(Path& path, Index node) {
                         &wanted_,
                         seed_.size() / n_,
                         seed_};
-  const Sensitivities none;
-  Problem plain = problem;
-  plain.wanted = &none;
-  plain.columns = 0;
-  plain.seed = {};
-  bool solved = integrate(solver_, scout_ != nullptr ? plain : problem, path);
+  bool solved =
+      integrate(solver_, scout_ != nullptr ? problem.without_sensitivities() : problem, path);
   std::ranges::copy(result_.states, &path.states(0, node + 1));
   if (solved && scout_ != nullptr)
     solved = integrate(*scout_, problem, path) || integrate(solver_, problem, path);

@@ -46,6 +46,8 @@ struct Problem {
     if (interruption != nullptr && *interruption) throw Interrupted();
   }
 
+  [[nodiscard]] Problem without_sensitivities() const;
+
   /// The column of the first coefficient of wanted->inputs[k].
   [[nodiscard]] std::size_t input_column(std::size_t k) const {
     std::size_t column = wanted->states.size() + wanted->parameters.size();
