@@ -100,6 +100,14 @@ bool Misfit::is_solved_at(std::span<const double> values) const {
   return solves_ > 0 && std::ranges::equal(values, solved_values_);
 }
 
+bool Misfit::is_solved_near(std::span<const double> values) const {
+  constexpr double share = 0.1;
+  return solves_ > 0 && status().ok() &&
+         std::ranges::equal(values, solved_values_, [](double x, double solved) {
+           return std::abs(x - solved) <= share * std::abs(solved);
+         });
+}
+
 bool Misfit::solve_at(std::span<const double> values) {
   if (is_solved_at(values)) return status().ok();
   solved_values_.clear();  // In case the system throws.
@@ -136,8 +144,6 @@ bool MisfitBatch::takes(const Misfit& misfit) const {
 
 void MisfitBatch::add(Misfit& misfit, std::span<const Index> variables) {
   members_.push_back({&misfit, variables});
-  cases_.push_back(misfit.conditions_);
-  results_.emplace_back();
 }
 
 void MisfitBatch::solve_at(const VectorXd& z) {
@@ -148,13 +154,18 @@ void MisfitBatch::solve_at(const VectorXd& z) {
     unsolved += misfit->is_solved_at(values) ? 0 : 1;
   }
   if (unsolved < 3 || 2 * unsolved <= members_.size()) return;
-  // A failure can take long, and the first is enough to reject the point.
-  if (!first.solve_at(members_[0].values)) return;
-  for (std::size_t i = 1; i < members_.size(); ++i)
+  // A failure can take long, and the first is enough to reject the point. Near a point that was
+  // solved, one is unlikely.
+  const std::size_t skipped = first.is_solved_near(members_[0].values) ? 0 : 1;
+  if (skipped > 0 && !first.solve_at(members_[0].values)) return;
+  for (std::size_t i = cases_.size(); i < members_.size(); ++i)
+    cases_.push_back(members_[i].misfit->conditions_);
+  results_.resize(cases_.size());
+  for (std::size_t i = skipped; i < members_.size(); ++i)
     first.plan_.assign(members_[i].values, cases_[i], first.solver_.system().layout().states);
-  first.solver_.solve(std::span(cases_).subspan(1), first.times_, first.plan_.wanted,
-                      std::span(results_).subspan(1));
-  for (std::size_t i = 1; i < members_.size(); ++i) {
+  first.solver_.solve(std::span(cases_).subspan(skipped), first.times_, first.plan_.wanted,
+                      std::span(results_).subspan(skipped));
+  for (std::size_t i = skipped; i < members_.size(); ++i) {
     std::swap(members_[i].misfit->trajectory_, results_[i]);
     members_[i].misfit->count_solve(members_[i].values);
   }

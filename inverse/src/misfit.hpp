@@ -92,6 +92,7 @@ class Misfit {
   friend class MisfitBatch;
   struct Functor;
   [[nodiscard]] bool is_solved_at(std::span<const double> values) const;
+  [[nodiscard]] bool is_solved_near(std::span<const double> values) const;
   bool solve_at(std::span<const double> values);
   void count_solve(std::span<const double> values);
 

@@ -16,7 +16,8 @@ ClassicalOptions classical_options(const SolverSettings& settings, Method method
   ClassicalOptions options{.method = method,
                            .atol = settings.atol,
                            .longest_gap = settings.longest_gap,
-                           .fixed_step = settings.fixed_step};
+                           .fixed_step = settings.fixed_step,
+                           .sensitivity_slack = settings.sensitivity_slack};
   options.rtol = rtol.value_or(options.rtol);
   options.max_steps = settings.max_steps.value_or(options.max_steps);
   return options;
@@ -131,6 +132,11 @@ SearchSolvers make_search_solvers(const System& system, const SolverSettings& se
   SolverSettings scout = main;
   scout.rtol = std::max(rough, main.rtol.value_or(0));
   scout.max_steps = main.max_steps.value_or(scouts_steps);
+  // A sensitivity shares its state's steps, and needs fewer digits than a residual does.
+  if (!settings.rtol && !settings.atol) {
+    scout.sensitivity_slack = 1e5;
+    main.sensitivity_slack = 1e3;
+  }
   main.rtol = main.rtol.value_or(precise);
   made.main = make_solver(system, main);
   made.scout = make_solver(system, scout);

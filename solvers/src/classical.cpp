@@ -15,6 +15,10 @@ void check(const ClassicalOptions& options, const System& system) {
     throw InputError(
         fmt::format("rtol is {}. Give a value from {} to below 1.", options.rtol, tightest_rtol));
   }
+  if (!(options.sensitivity_slack >= 1 && std::isfinite(options.sensitivity_slack))) {
+    throw InputError(
+        fmt::format("sensitivity_slack is {}. Give 1 or more.", options.sensitivity_slack));
+  }
   for (const auto& [name, value] :
        {std::pair("atol", options.atol), std::pair("The fixed step", options.fixed_step),
         std::pair("The longest gap", options.longest_gap)}) {

@@ -54,9 +54,10 @@ Dynamics::Dynamics(const System& system)
     : layout(system.layout()),
       graph(system.equations().graph),
       rates(system.equations().rates),
-      pulses(find_pulses(graph, system, find_clocks(system))),
       reads_time(system.may_read_time()) {
-  const std::vector<NodeId> landmarks = timed_landmarks(system);
+  const std::vector<std::size_t> clocks = find_clocks(system);
+  pulses = find_pulses(graph, system, clocks);
+  const std::vector<NodeId> landmarks = timed_landmarks(system, clocks);
   const std::vector<NodeId> fences = fence_poles();
   live_rates = rates;
 
@@ -114,8 +115,8 @@ Dynamics Dynamics::with_sensitivities(const Sensitivities& wanted) const {
 }
 
 // With each clock written as its anchor plus its rate times the time since.
-std::vector<NodeId> Dynamics::timed_landmarks(const System& system) {
-  const std::vector<std::size_t> clocks = find_clocks(system);
+std::vector<NodeId> Dynamics::timed_landmarks(const System& system,
+                                              const std::vector<std::size_t>& clocks) {
   std::vector<NodeId> landmarks = find_landmarks(graph, system, clocks);
   if (landmarks.empty() || clocks.empty()) return landmarks;
   anchors = layout.parameter(0);

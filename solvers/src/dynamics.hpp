@@ -57,7 +57,7 @@ struct Dynamics {
 
  private:
   std::vector<NodeId> fence_poles();
-  std::vector<NodeId> timed_landmarks(const System& system);
+  std::vector<NodeId> timed_landmarks(const System& system, const std::vector<std::size_t>& clocks);
   void take_out_switches(std::vector<NodeId> live, std::span<const NodeId> landmarks);
 };
 

@@ -79,6 +79,7 @@ class AutomaticStepper final : public Stepper {
   void reset() override {
     fifth_.reset();
     evidence_ = calm_steps_ = 0;
+    explicit_steps_ = 0;
     stable_step_ = infinity;
   }
 
@@ -112,13 +113,30 @@ class AutomaticStepper final : public Stepper {
     const double remaining = context_.field.stop - time();
     evidence_ = detector_.weigh(evidence_, fifth_.squared_step_stiffness());
     calm_steps_ = evidence_ == 0 ? calm_steps_ + 1 : 0;
-    if (StiffnessDetector::is_stiff(evidence_, h, remaining)) {
+    if (StiffnessDetector::is_stiff(evidence_, h, remaining) || is_stalled(h, remaining)) {
       stable_step_ = h;
       next_ = &implicit();
     } else if (suits_eighth_order(h, remaining)) {
       eighth_.suggest(2 * h);
       next_ = &eighth_;
     }
+  }
+
+  // Within a loose tolerance, steps can settle on a false equilibrium whose stages hide the
+  // stiffness. So a long run now and then asks the Jacobian how fast a state decays.
+  bool is_stalled(double h, double remaining) {
+    constexpr std::size_t period = 101;  // A prime, as the steps may go round a cycle.
+    constexpr double least_steps_ahead = 2000;
+    Field& field = context_.field;
+    if (++explicit_steps_ % period != 0 || remaining < least_steps_ahead * h ||
+        field.jacobian() == nullptr) {
+      return false;
+    }
+    bool outruns_step = false;
+    field.visit_jacobian(time(), states().data(), [&](std::size_t i, std::size_t j, double slope) {
+      outruns_step |= i == j && std::isfinite(slope) && h * slope < -2;
+    });
+    return outruns_step;
   }
 
   [[nodiscard]] bool suits_eighth_order(double h, double remaining) const {
@@ -179,6 +197,7 @@ class AutomaticStepper final : public Stepper {
   Stepper *active_ = &fifth_, *next_ = &fifth_;
   StiffnessDetector detector_, suspicion_;
   double evidence_ = 0, calm_steps_ = 0;
+  std::size_t explicit_steps_ = 0;
   double stable_step_ = infinity;
   std::vector<double> handover_;
 };

@@ -89,7 +89,9 @@ Field::Derivatives* Field::jacobian() {
     Graph graph = dynamics_.graph;  // An abandoned attempt must not stay in memory.
     if (auto pattern = jacobian_within(budget, graph, dynamics_.rates, Layout::state(0),
                                        dynamics_.layout.variables() - 1)) {
-      Evaluator entries(graph, pattern->entries, dynamics_.variables(), dynamics_.fixed());
+      std::vector<NodeId> formulas = pattern->entries;
+      formulas.insert(formulas.end(), dynamics_.rates.begin(), dynamics_.rates.end());
+      Evaluator entries(graph, formulas, dynamics_.variables(), dynamics_.fixed());
       *jacobian_ = Derivatives{std::move(*pattern), {std::move(entries)}};
     }
   }
@@ -184,6 +186,20 @@ void Field::sensitivity_rates(double t, const double* s, const double* S, double
     product(t, s, column_.data(), column_rates_.data(), k);
     for (std::size_t i = 0; i < states(); ++i) dS[i * count + k] = column_rates_[i];
   }
+}
+
+// One program does for both, and computes what they share once, unless a branch may be held.
+void Field::rates_and_sensitivities(double t, const double* y, double* dy) {
+  const std::size_t n = states();
+  Derivatives* exact = dynamics_.discontinuities == 0 && !native_ ? jacobian() : nullptr;
+  if (exact == nullptr) {
+    rates(t, y, dy);
+    return sensitivity_rates(t, y, y + n, dy + n);
+  }
+  ++work.rate_evaluations;
+  const std::span<const double> results = run(exact->program, t, y);
+  copy_values(results.last(n).data(), n, dy);
+  chain(exact->pattern, results, t, y + n, dy + n);
 }
 
 // The change in the states, parameters and inputs that one column stands for.

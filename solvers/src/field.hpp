@@ -82,8 +82,7 @@ class Field {
   void sensitivity_rates(double t, const double* s, const double* S, double* dS);
   /// Both, for y = [s, S].
   void operator()(double t, const double* y, double* dy) {
-    rates(t, y, dy);
-    if (columns.count > 0) sensitivity_rates(t, y, y + states(), dy + states());
+    columns.count > 0 ? rates_and_sensitivities(t, y, dy) : rates(t, y, dy);
   }
 
   /// f_s v, plus the source term of `column` if one is given.
@@ -91,7 +90,7 @@ class Field {
                std::size_t column = ColumnMap::none);
 
   /// The rates' Jacobian by states, parameters and inputs. Null if the system is opaque, or too
-  /// densely coupled for its size.
+  /// densely coupled for its size. Its program gives the rates too, after the entries.
   Derivatives* jacobian();
 
   /// Calls visit(i, j, e) if entry e of jacobian() is f_s[i][j].
@@ -143,6 +142,7 @@ class Field {
     const Input::Piece& piece = forcing.pieces()[input];
     return piece.weight_slope * (origin_ - piece.start + t);
   }
+  void rates_and_sensitivities(double t, const double* y, double* dy);
   void add_source(std::size_t variable, double slope, double t, double* row) const;
   void forgive_held_branch(double t, const double* s, std::span<double> derivatives);
   void set_direction(double t, const double* v, std::size_t column);

@@ -86,15 +86,15 @@ void Integrator::run(const Problem& problem, Trajectory& result) {
   }
 }
 
-// A sensitivity's atol is its state's, per unit of the quantity varied. Differences are noisy,
-// and cannot be held to the tightest tolerances.
+// Differences are noisy, and cannot be held to the tightest tolerances.
 void Integrator::set_tolerance() {
   const bool noisy = field_.system().is_opaque() && field_.columns.count > 0;
   tolerance_.rtol = std::max(options_.rtol, noisy ? 1e-10 : 0);
   const double slack = noisy ? 1e3 * tolerance_.rtol / options_.rtol : 1;
   tolerance_.atol = resolution_.atol();
   for (const double atol : resolution_.atol()) {
-    for (const double size : carried_.sizes()) tolerance_.atol.push_back(slack * atol / size);
+    for (const double size : carried_.sizes())
+      tolerance_.atol.push_back(sensitivity_atol(options_, slack * atol, size));
   }
 }
 

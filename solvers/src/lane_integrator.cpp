@@ -127,7 +127,8 @@ class Lanes {
       peaks_[i * lanes + l] = 0;
       for (std::size_t k = 0; k < problem.columns; ++k, ++at) {
         ends_.start[at * lanes + l] = problem.seed[at - states_];
-        atol_[at * lanes + l] = atol_[i * lanes + l] / column_size(problem, k);
+        atol_[at * lanes + l] =
+            sensitivity_atol(options_, atol_[i * lanes + l], column_size(problem, k));
       }
     }
     for (std::size_t i = 0; i < layout_.parameters; ++i) {
@@ -350,14 +351,15 @@ class Lanes {
 
   // A lane ends a step at each row and breakpoint, so order 8 needs room between them.
   void sense_room() {
-    constexpr double trial_steps = 8;
+    constexpr double first_trial = 8;  // In steps.
+    constexpr double last_trial = 32;
     constexpr double least_steps_a_gap = 3;
     constexpr double least_steps_ahead = 40;
     for_lanes([&, end = end_](std::size_t l) {
       const bool has_room = (mean_gap_[l] > least_steps_a_gap * size_[l]) &
                             (end - t_[l] > least_steps_ahead * size_[l]);
-      abandoned_[l] = pick((steps_[l] == trial_steps) & (evidence_[l] == 0) & has_room,
-                           proved_smooth, abandoned_[l]);
+      const bool on_trial = (steps_[l] >= first_trial) & (steps_[l] <= last_trial);
+      abandoned_[l] = pick(on_trial & (evidence_[l] == 0) & has_room, proved_smooth, abandoned_[l]);
     });
   }
 

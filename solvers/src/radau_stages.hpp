@@ -44,7 +44,7 @@ class RadauStages {
     known_until_ = 1;
   }
 
-  /// Continues the last polynomial that was found, over a step of length h.
+  /// Continues the last polynomial that was found, over a step of length h. With 0, it stays level.
   void predict(double h) {
     const double ratio = known_step_ > 0 ? h / known_step_ : 0;
     std::array<Weights, stages> weights;

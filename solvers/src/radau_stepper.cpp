@@ -58,9 +58,14 @@ class RadauStepper final : public OneStepMethod {
       if (&part == &states_) return field_.rates(t + share * h, y, f);
       field_.sensitivity_rates(t + share * h, states_.point(point), y, f);
     };
-    part.predict(h);
-    if (&part == &states_) factor(t, h);
-    const double share = part.converge(rates, h, matrices_);
+    const auto iterate = [&](double ahead) {
+      part.predict(ahead);
+      if (&part == &states_) factor(t, h);
+      return part.converge(rates, h, matrices_);
+    };
+    // A prediction magnifies errors that are within the tolerance, and may be worse than none.
+    double share = iterate(h);
+    if (!(share < 1)) share = iterate(0);
     if (!(share < 1)) return halving_error * share;
     const double slowness = std::min(1.0, share / slow_share);
     return larger(slowness * slowness * slowness, part.error(rates, h, matrices_));

@@ -153,11 +153,14 @@ class StiffnessDetector {
   /// A mode that is resolved to `rtol` has h |lambda| near 4 rtol^(1/order). Stability ends at 3.3
   /// for order 5, and at 6.1 for order 8.
   StiffnessDetector(double rtol, int order)
-      : threshold_(std::pow(std::min(order / 2.0, 20 * std::pow(rtol, 1.0 / order)), 2)) {}
+      : threshold_(std::pow(std::min(order / 2.0, 20 * std::pow(rtol, 1.0 / order)), 2)),
+        unstable_(std::pow(0.75 * order, 2)) {}
 
-  /// The evidence so far, after an accepted step with this (h lambda)². It starts at 0.
+  /// The evidence so far, after an accepted step with this (h lambda)². It starts at 0. A step that
+  /// was unstable counts for more, since several short ones follow it.
   [[nodiscard]] double weigh(double evidence, double squared) const {
-    return larger(smaller(evidence + (squared > threshold_ ? 1 : -1), enough), 0);
+    const double change = (squared > threshold_ ? 1 : -1) + (squared > unstable_ ? 5 : 0);
+    return larger(smaller(evidence + change, enough), 0);
   }
 
   /// After a step of size `h`, with `remaining` time to the next breakpoint.
@@ -167,7 +170,7 @@ class StiffnessDetector {
 
  private:
   static constexpr double enough = 12;
-  double threshold_;
+  double threshold_, unstable_;
 };
 
 }  // namespace odegraft

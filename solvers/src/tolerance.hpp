@@ -23,11 +23,16 @@ inline double first_atol(const ClassicalOptions& options, double largest_state) 
                                (largest_state > least_size ? std::min(largest_state, 1.0) : 1));
 }
 
-/// A sensitivity's atol is its state's over this: the size of the quantity varied, but at least 1.
+/// The size of the quantity that a column varies, but at least 1.
 inline double column_size(const Problem& problem, std::size_t column) {
   const std::size_t k = column - problem.wanted->states.size();
   const std::vector<std::size_t>& parameters = problem.wanted->parameters;
   return k < parameters.size() ? std::max(1.0, std::abs(problem.parameters[parameters[k]])) : 1;
+}
+
+/// A sensitivity's atol is its state's, per unit of the quantity varied.
+inline double sensitivity_atol(const ClassicalOptions& options, double states_atol, double size) {
+  return options.sensitivity_slack * states_atol / size;
 }
 
 /// The size, in units of an atol that the user did not choose, below which a state has lost four

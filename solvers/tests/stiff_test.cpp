@@ -103,6 +103,20 @@ TEST(Automatic, TurnsImplicitWhenTheProblemTurnsStiff) {
   EXPECT_LT(result.work.steps, 2000);
 }
 
+// At a loose tolerance the explicit steps swing about their limit, or settle on a false
+// equilibrium.
+TEST(Automatic, TurnsImplicitThoughFewStepsShowTheStiffness) {
+  const System system = parse_model(R"toml([states]
+    x = { initial = 0, rate = "1e-3*y - 2800*x/(1e-5 + x)" }
+    y = { initial = 1, rate = "-y" })toml")
+                            .system;
+  for (const double rtol : {1e-1, 3e-2, 1e-2, 3e-3, 1e-3}) {
+    const Trajectory result = make_classical_solver(system, {.rtol = rtol, .max_steps = 1000})
+                                  ->solve(system.default_case(), std::array{1.0});
+    EXPECT_TRUE(result.status.ok()) << rtol;
+  }
+}
+
 // An implicit step of any length would end in the right place, and say nothing of the way there.
 TEST(Automatic, IsRightBetweenTheStepsOfAStiffSolveOnEveryInstructionSet) {
   const System system = parse_model(R"toml(

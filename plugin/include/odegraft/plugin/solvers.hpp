@@ -24,11 +24,12 @@ struct SolverSettings {
   /// Unset: 1e-8 per step for a classical solver and per window for a PINN, and 1e-3 per window for
   /// a surrogate.
   std::optional<double> rtol;
-  /// These four are the classical solver's, as in ClassicalOptions; a guard's has them too.
+  /// These five are the classical solver's, as in ClassicalOptions; a guard's has them too.
   std::optional<double> atol;
   std::optional<std::size_t> max_steps;
   std::optional<double> longest_gap;
   std::optional<double> fixed_step;
+  double sensitivity_slack = 1;
 
   std::size_t threads = 0;                          ///< For batches; 0 is one per core.
   const std::atomic<bool>* interruption = nullptr;  ///< See Solver::set_interruption().

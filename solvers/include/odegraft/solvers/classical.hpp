@@ -10,7 +10,7 @@
 namespace odegraft {
 
 enum class Method {
-  automatic,    ///< Dormand-Prince while the problem allows it, then Rosenbrock or BDF.
+  automatic,    ///< Dormand-Prince while the problem allows it, then an implicit method.
   cvode_bdf,    ///< SUNDIALS CVODES, orders 1 to 5, for stiff systems of any size.
   cvode_adams,  ///< SUNDIALS CVODES, orders 1 to 12, for smooth systems with costly rates.
   dopri5,       ///< Boost.Odeint's Dormand-Prince 5(4), for systems that are not stiff.
@@ -53,6 +53,10 @@ struct ClassicalOptions {
 
   /// For BDF. Left automatic, it follows from the Jacobian's size and sparsity.
   LinearSolver linear_solver = LinearSolver::automatic;
+
+  /// A sensitivity's atol is this many times its state's. Raise it where sensitivities only guide a
+  /// search: they start at 0, and resolving that takes many steps.
+  double sensitivity_slack = 1;
 
   /// Shares of a step, from 0 to 1. A single solve records the solution at these places in each of
   /// its steps, in Trajectory::steps.
