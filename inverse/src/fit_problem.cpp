@@ -9,8 +9,6 @@
 namespace odegraft {
 namespace {
 
-constexpr std::size_t least_for_sigma = 4;
-
 void check(std::span<const FreeParameter> free, const System& system) {
   if (free.empty()) {
     throw InputError(

@@ -8,6 +8,8 @@ namespace odegraft {
 /// A fit's data and variables, whichever solver works on it. Its residuals are those of each run in
 /// turn, one for each single prior, and then the joint priors'.
 struct FitProblem {
+  static constexpr std::size_t least_for_sigma = 4;  ///< Measurements, to estimate it from.
+
   /// The system and the experiments must outlive it.
   FitProblem(const System& equations, std::span<const Experiment> experiments,
              std::span<const FreeParameter> free, std::span<const Noise> noise_models,

@@ -242,15 +242,24 @@ SearchResult search_alone(const Solver& solver, const FitProblem& problem, std::
   if (own.empty()) return {.best = {z}, .confirmed = true};
   Experiment experiment = *problem.runs[run].experiment;
   problem.runs[run].assign(start, experiment.conditions, solver.system().layout().states);
-  const auto noise = std::span(problem.noise).first(solver.system().observables().size());
+  // A sigma that the runs estimate together may have too few measurements in this one.
+  std::vector<Noise> noise = problem.noise;
+  noise.resize(solver.system().observables().size());
+  for (std::size_t i = 0; i < noise.size(); ++i) {
+    const auto count =
+        std::ranges::count(problem.runs[run].measurements, i, &Measurement::observable);
+    if (std::cmp_less(count, FitProblem::least_for_sigma)) noise[i].estimated = false;
+  }
   const FitProblem part(solver.system(), {&experiment, 1}, free, noise, problem.robust);
   const FitOptions local{options.starts, mix(options.seed, run), options.max_iterations};
   ProgressCheck endless(local);
   SearchResult result = Search(solver, part, local).run(z(own), endless);
 
-  std::erase_if(result.others, [&](const Candidate& x) {
-    return x.deviance > result.best.deviance + margin_of(part);
-  });
+  // The scout's own error can part true twins by more than the margin. Those of all runs together
+  // must still fit within an interval's threshold.
+  const double allowed = std::max(margin_of(part), 3 / static_cast<double>(problem.runs.size()));
+  std::erase_if(result.others,
+                [&](const Candidate& x) { return x.deviance > result.best.deviance + allowed; });
   const auto widen = [&](Candidate& x) {
     start = z;
     start(own) = x.z;

@@ -176,6 +176,21 @@ TEST(Prediction, CoversTheTwinOfEachOfManyExperiments) {
     expect_both_twins(predict_from_file(model, summary, {.name = x.name, .times = {2}}));
 }
 
+TEST(Intervals, TakeOneSigmaFromManyShortExperiments) {
+  const Model model = parse_model(R"(states.x = { initial = "x0", rate = "-k*x" }
+    outputs.x = { value = "x", sigma = "estimate" }
+    parameters.k = { value = 0.5, fit = true }
+    parameters.x0 = { value = 1, fit = true, per_experiment = true })");
+  std::vector<Experiment> data(6);
+  for (std::size_t i = 0; i < data.size(); ++i) {
+    data[i] = measure(model.system, model.system.default_case(), {1, 2, 3}, 0.01, i);
+    data[i].name = std::to_string(i);
+  }
+  const FitSummary summary = fit_model(model, data);
+  EXPECT_TRUE(summary.converged);
+  EXPECT_NEAR(summary.parameters[0].value, 0.5, 0.03);
+}
+
 TEST(Intervals, HaveNoTwinInAVariableThatOnlyASmallOutputFeels) {
   const Model model = parse_model(R"([states]
     T = { initial = 300, rate = "290*k - k*T" }
