@@ -68,7 +68,7 @@ void repeat_in_lanes(const Loop& x, double* r) {
     const std::ptrdiff_t count = std::min(lanes, x.count - first);
     row.fill(1);
     for (std::ptrdiff_t l = 0; l < count; ++l) row[l] = at(&Instruction::a, first + l);
-    apply_to_row(x.first.op, row.data());
+    apply_to_row(x.first.op, row.data(), static_cast<std::size_t>(count));
     for (std::ptrdiff_t l = 0; l < count; ++l) at(&Instruction::result, first + l) = row[l];
   }
 }

@@ -16,44 +16,47 @@ namespace odegraft::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 constexpr std::size_t lanes = LaneEvaluator::lanes;
-using D = hn::CappedTag<double, lanes>;
+constexpr std::size_t group = LaneEvaluator::group;
+using D = hn::CappedTag<double, group>;
 using V = hn::Vec<D>;
 
-// One instruction's rows. The result may be one of the operands.
+// The first `Used` lanes of one instruction's rows. The result may be one of the operands.
+template <std::size_t Used>
 struct Rows {
   Op op;
   double* result;
   const double *a, *b, *c;
 };
 
-template <class F>
-HWY_INLINE void map(const Rows& r, F f) {
+template <std::size_t Used, class F>
+HWY_INLINE void map(const Rows<Used>& r, F f) {
   const D d;
-  for (std::size_t i = 0; i < lanes; i += hn::Lanes(d)) {
+  for (std::size_t i = 0; i < Used; i += hn::Lanes(d)) {
     hn::Store(f(hn::Load(d, r.a + i), hn::Load(d, r.b + i), hn::Load(d, r.c + i)), d, r.result + i);
   }
 }
 
 // Highway's elementary functions return finite garbage outside their range, so the lanes whose
 // first operand is not within [low, high] take the scalar definition instead.
-template <class F>
-HWY_INLINE void map_within(const Rows& r, double low, double high, F f) {
+template <std::size_t Used, class F>
+HWY_INLINE void map_within(const Rows<Used>& r, double low, double high, F f) {
   const D d;
   const auto inside = [&](V a) { return hn::And(a >= hn::Set(d, low), a <= hn::Set(d, high)); };
   auto all_inside = inside(hn::Load(d, r.a));
-  for (std::size_t i = hn::Lanes(d); i < lanes; i += hn::Lanes(d)) {
+  for (std::size_t i = hn::Lanes(d); i < Used; i += hn::Lanes(d)) {
     all_inside = hn::And(all_inside, inside(hn::Load(d, r.a + i)));
   }
-  std::array<double, lanes> operands;  // Set only when needed: the result may overwrite them.
+  std::array<double, Used> operands;  // Set only when needed: the result may overwrite them.
   const bool usual = hn::AllTrue(d, all_inside);
-  if (!usual) std::copy_n(r.a, lanes, operands.begin());
+  if (!usual) std::copy_n(r.a, Used, operands.begin());
   map(r, [&](V a, V, V) { return f(a); });
-  for (std::size_t i = 0; !usual && i < lanes; ++i) {
+  for (std::size_t i = 0; !usual && i < Used; ++i) {
     if (!(operands[i] >= low && operands[i] <= high)) r.result[i] = evaluate(r.op, operands[i]);
   }
 }
 
-HWY_NOINLINE void elementary(const Rows& r) {
+template <std::size_t Used>
+HWY_NOINLINE void elementary(const Rows<Used>& r) {
   constexpr double exp_limit = 700;
   constexpr double angle_limit = 39000;
   const D d;
@@ -66,7 +69,7 @@ HWY_NOINLINE void elementary(const Rows& r) {
     case Op::cos:
       return map_within(r, -angle_limit, angle_limit, [d](V a) { return hn::Cos(d, a); });
     default:
-      for (std::size_t i = 0; i < lanes; ++i) r.result[i] = evaluate(r.op, r.a[i], r.b[i], r.c[i]);
+      for (std::size_t i = 0; i < Used; ++i) r.result[i] = evaluate(r.op, r.a[i], r.b[i], r.c[i]);
   }
 }
 
@@ -79,11 +82,12 @@ HWY_INLINE V truth(V a, V b, hn::Mask<D> holds) {
   return ordered(a, b, hn::IfThenElseZero(holds, hn::Set(D(), 1.0)));
 }
 
-void execute(std::span<const Tape::Instruction> code, double* registers) {
+template <std::size_t Used>
+void execute_on(std::span<const Tape::Instruction> code, double* registers) {
   const V zero = hn::Zero(D());
   for (const Tape::Instruction& x : code) {
     const auto row = [&](std::size_t i) { return registers + i * lanes; };
-    const Rows r{x.op, row(x.result), row(x.a), row(x.b), row(x.c)};
+    const Rows<Used> r{x.op, row(x.result), row(x.a), row(x.b), row(x.c)};
     switch (x.op) {
       case Op::negate: map(r, [](V a, V, V) { return hn::Neg(a); }); break;
       case Op::abs: map(r, [](V a, V, V) { return hn::Abs(a); }); break;
@@ -114,6 +118,12 @@ void execute(std::span<const Tape::Instruction> code, double* registers) {
   }
 }
 
+void execute(std::span<const Tape::Instruction> code, double* registers, std::size_t used) {
+  if (used > 3 * group) return execute_on<lanes>(code, registers);
+  if (used > 2 * group) return execute_on<3 * group>(code, registers);
+  execute_on<2 * group>(code, registers);
+}
+
 }  // namespace odegraft::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -122,8 +132,8 @@ namespace odegraft {
 
 HWY_EXPORT(execute);
 
-void apply_to_row(Op op, double* row) {
-  HWY_DYNAMIC_DISPATCH(execute)(std::array{Tape::Instruction{op}}, row);
+void apply_to_row(Op op, double* row, std::size_t used) {
+  HWY_DYNAMIC_DISPATCH(execute)(std::array{Tape::Instruction{op}}, row, used);
 }
 
 LaneEvaluator::LaneEvaluator(Tape tape) : tape_(std::move(tape)) {
@@ -134,11 +144,11 @@ LaneEvaluator::LaneEvaluator(Tape tape) : tape_(std::move(tape)) {
 }
 
 void LaneEvaluator::prepare() {
-  HWY_DYNAMIC_DISPATCH(execute)(tape_.program().prologue, registers_.data());
+  HWY_DYNAMIC_DISPATCH(execute)(tape_.program().prologue, registers_.data(), lanes);
 }
 
-void LaneEvaluator::run() {
-  HWY_DYNAMIC_DISPATCH(execute)(tape_.program().body, registers_.data());
+void LaneEvaluator::run(std::size_t used) {
+  HWY_DYNAMIC_DISPATCH(execute)(tape_.program().body, registers_.data(), used);
 }
 
 }  // namespace odegraft

@@ -151,9 +151,9 @@ TEST(Tape, LanesAgreeWithScalarsOnEveryKindOfNumber) {
                                       arity(op) > 2 ? graph.constant(5) : 0);
       LaneEvaluator lanes(Tape(graph, {&root, 1}, 2));
       std::ranges::copy(numbers, lanes.variable(0));
-      for (const double b : numbers) {
+      for (std::size_t turn = 0; const double b : numbers) {
         std::fill_n(lanes.variable(1), LaneEvaluator::lanes, b);
-        lanes.run();
+        lanes.run(numbers.size() + turn++ % 3 * LaneEvaluator::group);
         for (std::size_t i = 0; i < numbers.size(); ++i) {
           const double exact = evaluate(op, numbers[i], b, 5);
           const double allowed = std::isfinite(exact) ? 1e-14 * std::abs(exact) : 0;

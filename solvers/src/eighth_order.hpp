@@ -26,6 +26,9 @@ class DormandPrince8 {
     for (Values& x : bends_) x.resize(like.size());
   }
 
+  /// Lanes after the first `count` may then be left as they are.
+  void use_lanes(std::size_t count) { groups_ = (count + group - 1) / group; }
+
   template <class F>
   Attempt attempt(const F& system, double t, double h, StepEnds& x) {
     has_bends_ = false;
@@ -65,12 +68,15 @@ class DormandPrince8 {
   static constexpr std::size_t end_stage = 12;
   static constexpr const auto& stages = eighth_order::stages;
 
+  static constexpr std::size_t group = std::min(Lanes, LaneEvaluator::group);
+
   template <class Value>
-  static void for_each(Values& result, const Value& value) {
+  void for_each(Values& result, const Value& value) const {
     double* to = result.data();
+    const std::size_t used = Lanes == group ? group : groups_ * group;
     for (std::size_t row = 0, size = result.size(); row < size; row += Lanes) {
 #pragma GCC ivdep
-      for (std::size_t l = 0; l < Lanes; ++l) to[row + l] = value(row + l);
+      for (std::size_t l = 0; l < used; ++l) to[row + l] = value(row + l);
     }
   }
 
@@ -106,6 +112,7 @@ class DormandPrince8 {
   std::array<Values, 16> rates_;
   std::array<Values, 4> bends_;
   bool has_bends_ = false;
+  std::size_t groups_ = Lanes / group;
 };
 
 }  // namespace odegraft

@@ -72,6 +72,8 @@ class Lanes {
     handovers_ = &handovers;
     end_ = jobs[0].problem->times.back();
     busy_ = 0;
+    used_ = std::min(lanes, jobs.size());
+    if constexpr (Scheme::order == 8) scheme_.use_lanes(used_);
     for (std::size_t l = 0; l < lanes; ++l) take_next(l);
     while (busy_ > 0) {
       jobs[0].problem->check_interruption();
@@ -261,7 +263,7 @@ class Lanes {
     for_states([from = y.data(), to = tape.variable(Layout::state(0))](auto i, auto) {
       to[i] = from[i] + 0.0;
     });
-    tape.run();
+    tape.run(used_);
   }
 
   void times_step(const double* f, Values& result) {
@@ -396,6 +398,7 @@ class Lanes {
   Handovers* handovers_ = nullptr;
   double end_ = 0;
   std::array<Lane, lanes> lanes_;
+  std::size_t used_ = lanes;  // Jobs go into the first lanes.
   std::size_t busy_ = 0;
   bool any_stale_ = false;
 

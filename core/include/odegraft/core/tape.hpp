@@ -57,7 +57,8 @@ class Tape {
 /// A lane's result does not depend on the other lanes. One per thread.
 class LaneEvaluator {
  public:
-  static constexpr std::size_t lanes = 32;
+  static constexpr std::size_t group = 8;  ///< Of lanes: the most that a vector holds.
+  static constexpr std::size_t lanes = 4 * group;
 
   explicit LaneEvaluator(Tape tape = {});
 
@@ -66,7 +67,8 @@ class LaneEvaluator {
     return registers_.data() + (tape_.program().variables + index) * lanes;
   }
   void prepare();
-  void run();
+  /// Lanes after the first `used` may be left as they are.
+  void run(std::size_t used = lanes);
 
  private:
   Tape tape_;
