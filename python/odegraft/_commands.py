@@ -99,11 +99,12 @@ def _as_csv(data: Any) -> str:
     if isinstance(frame.index, pd.DatetimeIndex | pd.TimedeltaIndex):
         has_time = any(x == "t" or str(x).lower() == "time" for x in frame.columns)
         frame = frame.rename_axis(None if has_time else "t")
-    levels = [x for x in frame.index.names if x is not None and x not in frame.columns]
-    frame = frame.reset_index(levels)
-    for column in frame.select_dtypes("timedelta"):
-        frame[column] = frame[column].dt.total_seconds()
-    if all(x.kind in "biuf" for x in frame.dtypes):
+    if levels := [x for x in frame.index.names if x is not None and x not in frame.columns]:
+        frame = frame.reset_index(levels)
+    kinds = [x.kind for x in frame.dtypes]
+    if "m" in kinds:
+        frame = frame.apply(lambda x: x.dt.total_seconds() if x.dtype.kind == "m" else x)
+    if all(x in "biufm" for x in kinds):
         return _core.csv(list(map(str, frame)), frame.to_numpy(float, na_value=np.nan))
     # Numbers are written as above, so the experiment 1.0 is called 1. Dates always get a clock,
     # and so count in seconds.
