@@ -47,6 +47,20 @@ void enzyme(int /*n*/, const T* y, const T* p, T* f) {
 }
 
 template <class T>
+void oregonator(int /*n*/, const T* y, const T* p, T* f) {
+  f[0] = p[0] * (y[1] + y[0] * (1 - p[1] * y[0] - y[1]));
+  f[1] = (y[2] - (1 + y[0]) * y[1]) / p[0];
+  f[2] = p[2] * (y[0] - y[2]);
+}
+
+template <class T>
+void lorenz_96(int n, const T* y, const T* p, T* f) {
+  const auto at = [&](int i) { return y[i < 0 ? i + n : (i < n ? i : i - n)]; };
+  for (int i = 0; i < n; ++i)
+    f[i] = (at(i + 1) - at(i - 2)) * at(i - 1) * p[0] - y[i] * p[1] + p[2];
+}
+
+template <class T>
 void brusselator(int n, const T* y, const T* p, T* f) {
   const std::array<T, 2> ends{1, 3};
   const T diffusion = p[2] * (n / 2.0 + 1) * (n / 2.0 + 1);

@@ -42,6 +42,19 @@ def enzyme(y: Any, p: Any, _: Any) -> Any:
     return [-binding, turnover - binding, binding - turnover, turnover]
 
 
+def oregonator(y: Any, p: Any, _: Any) -> Any:
+    return [
+        p[0] * (y[1] + y[0] * (1 - p[1] * y[0] - y[1])),
+        (y[2] - (1 + y[0]) * y[1]) / p[0],
+        p[2] * (y[0] - y[2]),
+    ]
+
+
+def lorenz_96(y: Any, p: Any, numpy: Any) -> Any:
+    ring = numpy.concatenate([y[-2:], y, y[:1]])
+    return (ring[3:] - ring[:-3]) * ring[1:-2] * p[0] - y * p[1] + p[2]
+
+
 def brusselator(y: Any, p: Any, numpy: Any) -> Any:
     """On a line, with u and v at each point in turn, and both ends held at (1, 3)."""
     u, v, ends = y[0::2], y[1::2], numpy.array([1.0, 3.0])
@@ -61,3 +74,7 @@ def on_a_line(points: int) -> Equation:
 
 NEURON = Equation("FitzHugh-Nagumo", fitzhugh_nagumo, [-1, 1], [0.2, 0.2, 3], 20, False)
 ENZYME = Equation("stiff enzyme", enzyme, [1, 0.1, 0, 0], [1e5, 1e4, 20], 1, True)
+
+# Nothing is tuned to these two: they show whether the others' ratios carry over.
+OSCILLATOR = Equation("Oregonator", oregonator, [1, 2, 3], [77.27, 8.375e-6, 0.161], 100, True)
+WEATHER = Equation("Lorenz-96", lorenz_96, (2 + np.sin(range(40))).tolist(), [1, 1, 8], 3, False)

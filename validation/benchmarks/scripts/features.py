@@ -23,8 +23,14 @@ import peers
 import polars
 from calibration import best_casadi
 from common import PROGRAMS, best_seconds, output_of
-from equations import ENZYME, NEURON, Equation, on_a_line
-from fit_peers import fit_seconds, learning_seconds, profile_seconds, sampling_seconds
+from equations import ENZYME, NEURON, OSCILLATOR, WEATHER, Equation, on_a_line
+from fit_peers import (
+    fit_seconds,
+    learning_seconds,
+    profile_seconds,
+    sampling_seconds,
+    search_seconds,
+)
 from forced_pendulum import Array
 from input_peer import inversion_seconds
 from network_peers import pinn_seconds, training_seconds
@@ -158,6 +164,11 @@ def local_fit(model: Any, data: Any) -> Times:
     return seconds | {"CasADi": best_casadi(Path())[0]}
 
 
+def default_fit(model: Any, data: Any) -> Times:
+    ours = model.fit(data, progress=False)
+    return through_commands("fit", model, data) | {"Diffrax": search_seconds(data, ours)}
+
+
 def learning(count: int) -> Times:
     """With c unknown too, the voltage alone would not determine the term."""
     term = "c = 3\n[networks.f]\narguments.v = [-2.5, 2.5]\nprior = 'v - v^3/4'"
@@ -182,9 +193,11 @@ def training(ranges: dict[str, list[float]]) -> Times:
 
 
 def pinn(end: float) -> Times:
+    """As in the other solves, Python's solver is made beforehand."""
     model = NEURON.model()
+    solve = partial(model.solver("pinn").solve, [end])
     seconds = through_commands("solve", model, times=end, solver="pinn")
-    return seconds | {"Optimistix": pinn_seconds(end, model.solver("pinn").solve([end]))}
+    return seconds | {"Python": best_seconds(solve), "Optimistix": pinn_seconds(end, solve())}
 
 
 def tables(job: str, rows: int) -> Times:
@@ -217,12 +230,14 @@ def start_up() -> Times:
 
 
 def rows() -> Iterator[tuple[str, Callable[[], Times]]]:
-    for x in (NEURON, ENZYME, on_a_line(1000)):
+    for x in (NEURON, ENZYME, OSCILLATOR, WEATHER, on_a_line(1000)):
         yield f"Solve, {x.name}", partial(solves, "solve", x)
-    for x in (NEURON, ENZYME, on_a_line(100)):
+    for x in (NEURON, ENZYME, OSCILLATOR, WEATHER, on_a_line(100)):
         yield f"Sensitivities, {x.name}", partial(solves, "sensitivities", x)
     for x, count in ((NEURON, 64), (NEURON, 4000), (ENZYME, 64), (ENZYME, 2000)):
         yield f"Batch of {count}, {x.name}", partial(solves, "solve", x, count)
+    for x in (OSCILLATOR, WEATHER):
+        yield f"Batch of 200, {x.name}", partial(solves, "solve", x, 200)
     for count in (100, 10_000):
         yield f"Advance {count}, {ENZYME.name}", partial(solves, "advance", ENZYME, count)
         yield f"Advance {count}, guarded surrogate", partial(solves, "advance", ENZYME, count, True)
@@ -233,7 +248,7 @@ def rows() -> Iterator[tuple[str, Callable[[], Times]]]:
         data, size = neuron_records(count), f"{101 * count} measurements"
         yield f"Local fit, {size}", partial(local_fit, *data)
         yield f"Local fit and profile, {size}", partial(fitting, profile_seconds, *data)
-        yield f"Default fit, {size}", partial(through_commands, "fit", *data)
+        yield f"Default fit, {size}", partial(default_fit, *data)
         yield f"Sample 200, {size}", partial(fitting, sampling_seconds, *data, samples=200)
     for count in (1, 5):
         yield f"Learn a term, {101 * count} measurements", partial(learning, count)

@@ -1,6 +1,7 @@
 """Fits of the FitzHugh-Nagumo records on Diffrax, each checked against odegraft's answer."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import product
 from typing import Any
@@ -21,6 +22,7 @@ from scipy.optimize import least_squares
 import odegraft
 
 START = np.array([0.25, 0.25, 2.8])
+MOST_STEPS = 2000  # A wild start can make the equations stiff. The rest is then a large residual.
 TOLERANCES: list[float] = [10 ** (-k / 2) for k in range(6, 20)]
 
 
@@ -38,8 +40,8 @@ class Misfit:
     def of(self, p: Any, records: Any, rtol: Any) -> Any:
         def one(record: Any) -> Any:
             start = jnp.array([record[0], NEURON.start[1]])
-            path = by_diffrax(self.rates, diffrax.Tsit5(), self.times, p, start, rtol)
-            return path[:, 0] - record[1:]
+            path = by_diffrax(self.rates, diffrax.Tsit5(), self.times, p, start, rtol, MOST_STEPS)
+            return jnp.nan_to_num(path[:, 0], nan=1e3, posinf=1e3) - record[1:]
 
         return one(records[0]) if len(records) == 1 else jax.vmap(one)(records).ravel()
 
@@ -50,8 +52,8 @@ class Misfit:
         return np.concatenate([self.compiled[1](p, share, rtol) for share in self.shares])
 
 
-def optimum(misfit: Misfit, rtol: float) -> Any:
-    return least_squares(misfit.residuals, START, misfit.jacobian, ftol=1e-4, args=[rtol])
+def optimum(misfit: Misfit, rtol: float, start: Array = START) -> Any:
+    return least_squares(misfit.residuals, start, misfit.jacobian, ftol=1e-4, args=[rtol])
 
 
 def covariance(best: Any) -> Array:
@@ -103,6 +105,16 @@ def profile_seconds(data: pd.DataFrame, ours: odegraft.Fit) -> float:
     wanted = ours.parameters[["lower", "upper"]].to_numpy()
     assert (abs(work() - wanted) < 0.02 * np.diff(wanted)).all(), "The limits differ."
     return best_seconds(work)
+
+
+def search_seconds(data: pd.DataFrame, ours: odegraft.Fit) -> float:
+    """Fifteen more starts on all cores, within a few e-folds as ours are, and then the profiles."""
+    misfit, random = Misfit(data), np.random.default_rng(0)
+    starts = START * np.exp(10 ** random.uniform(-0.5, 0.7, (15, 1)) * random.normal(size=(15, 3)))
+    descend = partial(optimum, misfit, loosest(misfit, ours))
+    with ThreadPoolExecutor(CORES) as pool:
+        searching = best_seconds(lambda: list(pool.map(descend, starts)))
+    return searching + profile_seconds(data, ours)
 
 
 def sampling_seconds(data: pd.DataFrame, ours: odegraft.Fit) -> float:

@@ -71,7 +71,13 @@ def by_casadi(
 
 
 def by_diffrax(
-    rates: Callable[..., Any], method: Any, times: Any, p: Any, start: Any, rtol: Any
+    rates: Callable[..., Any],
+    method: Any,
+    times: Any,
+    p: Any,
+    start: Any,
+    rtol: Any,
+    max_steps: int | None = None,
 ) -> Any:
     return diffrax.diffeqsolve(
         diffrax.ODETerm(lambda t, y, p: jax.numpy.asarray(rates(y, p, jax.numpy))),
@@ -79,7 +85,7 @@ def by_diffrax(
         saveat=diffrax.SaveAt(ts=times),
         stepsize_controller=diffrax.PIDController(rtol, rtol / 100),
         adjoint=diffrax.ForwardMode(),
-        max_steps=None,
+        max_steps=max_steps,
         throw=False,
     ).ys  # fmt: skip
 
