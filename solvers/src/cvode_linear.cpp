@@ -63,15 +63,16 @@ Band band_of(Field& field) {
 }
 
 // I - gamma J. An infinite slope, as sqrt has at 0, is left out: Newton's iteration needs only a
-// guide.
+// guide. A J from further on, where a longer attempt failed, may be far too stiff to be one.
 int fill_matrix(double t, N_Vector y, N_Vector, SUNMatrix matrix, int may_reuse, int* recomputed,
                 double gamma, void* user_data, N_Vector, N_Vector, N_Vector) {
-  *recomputed = may_reuse == SUNTRUE ? SUNFALSE : SUNTRUE;
   return CvodeCallbacks::guard(user_data, [&](CvodeCallbacks& self) {
+    *recomputed = may_reuse == SUNTRUE && self.jacobian_time <= t ? SUNFALSE : SUNTRUE;
     const std::span<double> entries = sundials::entries_of(matrix);
     const BandView view = sundials::view_of(matrix);
     if (*recomputed == SUNTRUE) {
       ++self.field.work.jacobians;
+      self.jacobian_time = t;
       std::ranges::fill(entries, 0);
       self.field.visit_jacobian(t, data(y), [&](std::size_t i, std::size_t j, double x) {
         view(i, j) = std::isfinite(x) ? x : 0;

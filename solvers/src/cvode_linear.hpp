@@ -15,6 +15,7 @@ struct CvodeCallbacks {
   Field& field;
   Preconditioner* preconditioner = nullptr;
   std::vector<double> jacobian;  ///< The last one, laid out as the direct solver's matrix is.
+  double jacobian_time = 0;
   std::exception_ptr exception;
 
   /// Runs `action(callbacks)`, which says whether it worked. CVODE retries with a smaller step

@@ -61,7 +61,7 @@ Owned<SUNContext> make_quiet_context() {
 class CvodeStepper final : public Stepper, CvodeCallbacks {
  public:
   CvodeStepper(const StepperContext& context, bool stiff)
-      : CvodeCallbacks{context.field, nullptr, {}, nullptr},
+      : CvodeCallbacks{context.field},
         tolerance_(context.tolerance),
         n_(field.states()),
         stiff_(stiff),
@@ -94,7 +94,6 @@ class CvodeStepper final : public Stepper, CvodeCallbacks {
     tiny_steps_ = 0;
     std::copy_n(y.begin(), n_, data(y_.get()));
     check(CVodeReInit(memory(), t, y_.get()));
-    check(CVodeSetMaxStep(memory(), std::isfinite(field.longest_gap) ? field.longest_gap : 0));
     restart_sensitivities(y.subspan(n_));
   }
 
@@ -102,8 +101,10 @@ class CvodeStepper final : public Stepper, CvodeCallbacks {
     constexpr int most_tiny_steps = 20;
     const double start = start_time_ = time_;
     met_nan_ = false;
+    check(CVodeSetMaxStep(memory(), std::isfinite(field.longest_gap) ? field.longest_gap : 0));
     check(CVodeSetStopTime(memory(), field.stop));
     const int flag = CVode(memory(), field.stop, y_.get(), &time_, CV_ONE_STEP);
+    if (refreshing_) set_refreshing(false);
     if (exception) std::rethrow_exception(std::exchange(exception, nullptr));
     // CVODE itself goes on when t + h = t.
     tiny_steps_ = time_ - start < StepControl::smallest_step(start) ? tiny_steps_ + 1 : 0;
@@ -112,6 +113,8 @@ class CvodeStepper final : public Stepper, CvodeCallbacks {
     return met_nan_ ? Outcome::not_finite : Outcome::step_too_small;
   }
 
+  [[nodiscard]] bool is_implicit() const override { return stiff_; }
+  void refresh_jacobian() override { set_refreshing(true); }
   [[nodiscard]] double time() const override { return time_; }
   [[nodiscard]] std::span<const double> states() const override { return {data(y_.get()), n_}; }
 
@@ -126,6 +129,13 @@ class CvodeStepper final : public Stepper, CvodeCallbacks {
 
  private:
   void* memory() { return memory_.get(); }
+
+  // At every step, or else as CVODE sees fit.
+  void set_refreshing(bool always) {
+    refreshing_ = always;
+    check(CVodeSetLSetupFrequency(memory(), always ? 1 : 0));
+    check(CVodeSetJacEvalFrequency(memory(), always ? 1 : 0));
+  }
 
   void restart_sensitivities(std::span<const double> sensitivities) {
     const std::size_t count = field.columns.count;
@@ -192,7 +202,7 @@ class CvodeStepper final : public Stepper, CvodeCallbacks {
   bool stiff_;
   double start_time_ = 0, time_ = 0;
   int tiny_steps_ = 0;
-  bool met_nan_ = false;
+  bool met_nan_ = false, refreshing_ = false;
   std::vector<double> rows_, row_rates_;
 
   // Freed from the last to the first.

@@ -21,6 +21,7 @@ class ExplicitStepper final : public OneStepMethod {
     begin_at(t, ends_.end.data(), ends_.end_rates.data());
   }
 
+  [[nodiscard]] bool is_implicit() const override { return false; }
   [[nodiscard]] std::span<const double> states() const override {
     return {ends_.end.data(), field_.states()};
   }
@@ -103,6 +104,8 @@ class AutomaticStepper final : public Stepper {
     return outcome;
   }
 
+  [[nodiscard]] bool is_implicit() const override { return active_->is_implicit(); }
+  void refresh_jacobian() override { active_->refresh_jacobian(); }
   [[nodiscard]] double time() const override { return active_->time(); }
   [[nodiscard]] std::span<const double> states() const override { return active_->states(); }
   void interpolate(double t, std::span<double> y) override { active_->interpolate(t, y); }

@@ -92,6 +92,9 @@ Field::Derivatives* Field::jacobian() {
       std::vector<NodeId> formulas = pattern->entries;
       formulas.insert(formulas.end(), dynamics_.rates.begin(), dynamics_.rates.end());
       Evaluator entries(graph, formulas, dynamics_.variables(), dynamics_.fixed());
+      const Decays decays(graph, *pattern, dynamics_.layout, states());
+      diagonal_ = {decays.states,
+                   {Evaluator(graph, decays.formulas, dynamics_.variables(), dynamics_.fixed())}};
       *jacobian_ = Derivatives{std::move(*pattern), {std::move(entries)}};
     }
   }

@@ -7,6 +7,7 @@
 
 #include <optional>
 
+#include "decays.hpp"
 #include "dynamics.hpp"
 #include "forcing.hpp"
 #include "tolerance.hpp"
@@ -37,6 +38,12 @@ class Field {
   };
   struct Derivatives {
     Jacobian pattern;
+    Program program;
+  };
+
+  /// Decays, compiled.
+  struct Diagonal {
+    std::vector<std::size_t> states;
     Program program;
   };
 
@@ -92,6 +99,8 @@ class Field {
   /// The rates' Jacobian by states, parameters and inputs. Null if the system is opaque, or too
   /// densely coupled for its size. Its program gives the rates too, after the entries.
   Derivatives* jacobian();
+  /// Empty until there is a jacobian().
+  Diagonal& diagonal() { return diagonal_; }
 
   /// Calls visit(i, j, e) if entry e of jacobian() is f_s[i][j].
   template <class Visit>
@@ -162,6 +171,7 @@ class Field {
   std::optional<Program> live_rates_;
   std::optional<Program> product_;
   std::optional<std::optional<Derivatives>> jacobian_;
+  Diagonal diagonal_;
   std::vector<double> inputs_, direction_, point_, column_, column_rates_, behind_;
 };
 

@@ -26,6 +26,8 @@ Integrator::Integrator(const System& system, const ClassicalOptions& options)
       resolution_(field_, options),
       switches_(field_),
       pulses_(field_),
+      decays_(field_, tolerance_),
+      growth_(field_, tolerance_),
       carried_(field_),
       stepper_(make_stepper({field_, tolerance_, options})) {}
 
@@ -62,13 +64,14 @@ void Integrator::run(const Problem& problem, Trajectory& result) {
   result_ = &result;
   result.steps.clear();
   t_ = crossings_since_ = problem.t0;
-  pulse_stop_ = infinity;
+  early_stop_ = infinity;
   steps_since_row_ = crossings_ = 0;
   field_.start(problem);
   // An opaque system may hide a pulse, so its rates are looked at throughout.
   const double span = problem.times.back() - problem.t0;
   field_.longest_gap =
       options_.longest_gap.value_or(field_.system().is_opaque() ? span / 8 : infinity);
+  growth_.start(span);
   carried_.start(problem, y_);
   row_.resize(y_.size());
   set_tolerance();
@@ -77,8 +80,8 @@ void Integrator::run(const Problem& problem, Trajectory& result) {
 
   const double end = problem.times.back();
   while (write_rows(false) && result.reached < result.rows) {
-    if (arrived(t_, pulse_stop_)) pulse_stop_ = infinity;
-    const double smooth_until = std::min({field_.forcing.end(), pulse_stop_, end});
+    if (arrived(t_, early_stop_)) early_stop_ = infinity;
+    const double smooth_until = std::min({field_.forcing.end(), early_stop_, end});
     const auto timed_switch = switches_.next_timed(t_, smooth_until);
     if (!follow_stretch(timed_switch.value_or(smooth_until))) return;
     if (timed_switch || crossed_) switches_.cross(t_, y_);
@@ -122,9 +125,10 @@ bool Integrator::follow_stretch(double stop) {
   field_.set_stretch(t_, stop);
   stepper_->restart(0, y_);
   pulses_.start(y_.data());
+  decays_.start();
   while (!crossed_ && !arrived(stepper_->time(), field_.stop)) {
     if (!take_step()) return false;
-    if (take_back_leap()) return true;
+    if (take_back()) return true;
     const auto crossing = switches_.crossed(*stepper_, t_);
     crossed_ = crossing.has_value();
     const double start = std::exchange(t_, crossing.value_or(field_.absolute(stepper_->time())));
@@ -153,12 +157,17 @@ bool Integrator::take_step() {
                               : "The step size fell to zero, as when a solution blows up,");
 }
 
-// The step is taken again, as far as the pulse's flank, where it has to feel it.
-bool Integrator::take_back_leap() {
-  const std::optional<double> flank = pulses_.leapt(*stepper_);
-  if (!flank || arrived(t_, field_.absolute(*flank))) return false;
-  pulse_stop_ = field_.absolute(*flank);
-  stepper_->interpolate(field_.relative(t_), y_);
+// The step is taken again: as far as the flank of a pulse that it leapt over, where it has to feel
+// that, or half way if it was too long for the Jacobian.
+bool Integrator::take_back() {
+  const double start = field_.relative(t_);
+  std::optional<double> stop = pulses_.leapt(*stepper_);
+  if (!stop && (decays_.outran(*stepper_, start, y_.data()) ||
+                growth_.outran(*stepper_, start, y_.data(), decays_.feedback())))
+    stop = (start + stepper_->time()) / 2;
+  if (!stop || arrived(t_, field_.absolute(*stop))) return false;
+  early_stop_ = field_.absolute(*stop);
+  stepper_->interpolate(start, y_);
   return true;
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "carried_columns.hpp"
+#include "decay_watch.hpp"
+#include "growth_watch.hpp"
 #include "pulse_watch.hpp"
 #include "resolution.hpp"
 #include "stepper.hpp"
@@ -25,7 +27,7 @@ class Integrator {
   void pass_breakpoint();
   bool follow_stretch(double stop);
   bool take_step();
-  bool take_back_leap();
+  bool take_back();
   void record_step(double start);
   bool check_chatter();
   bool write_rows(bool from_stepper);
@@ -37,6 +39,8 @@ class Integrator {
   Resolution resolution_;
   Switches switches_;
   PulseWatch pulses_;
+  DecayWatch decays_;
+  GrowthWatch growth_;
   CarriedColumns carried_;
   std::unique_ptr<Stepper> stepper_;
 
@@ -44,7 +48,7 @@ class Integrator {
   Trajectory* result_ = nullptr;
   Trajectory retry_;
   double t_ = 0;
-  double pulse_stop_ = infinity;  // On a pulse that a step leapt over.
+  double early_stop_ = infinity;  // Within a step that was taken back.
   std::vector<double> y_, row_;
 
   std::size_t total_step_limit_ = 0;

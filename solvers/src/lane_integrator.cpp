@@ -6,6 +6,7 @@
 #include "lane_pulses.hpp"
 #include "lane_rosenbrock.hpp"
 #include "seeds.hpp"
+#include "swings.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "lane_integrator.cpp"
@@ -60,6 +61,7 @@ class Lanes {
         seeks_order_(Scheme::order == 5 && options.method == Method::automatic &&
                      eighth_order_pays(dynamics, options)),
         seeds_(states_),
+        swings_(states_),
         pieces_(layout_.inputs) {
     for (Values* values : {&rates_, &atol_, &peaks_, &probe_})
       values->resize(layout_.states * lanes);
@@ -146,6 +148,7 @@ class Lanes {
     mean_gap_[l] = (end_ - problem.t0) / static_cast<double>(stops);
     t_[l] = problem.t0;
     size_[l] = evidence_[l] = steps_[l] = evaluations_[l] = 0;
+    swings_.forget(l);
     lane.forcing.start(problem);
     lane.next_row = problem.times[0];
     lane.stale = any_stale_ = true;
@@ -233,7 +236,10 @@ class Lanes {
       other.prepare();
     };
     tape_.prepare();
-    if constexpr (is_implicit) prepare(scheme_.derivatives);
+    if constexpr (is_implicit) {
+      prepare(scheme_.derivatives);
+      prepare(scheme_.decays);
+    }
     if (!pulses_.empty()) prepare(pulses_.tape);
     run(tape_, ends_.start, 0);
     for (std::size_t l = 0; l < lanes; ++l) {
@@ -287,7 +293,11 @@ class Lanes {
       ++evaluations;
     };
     const Attempt x = scheme_.attempt(system, 0.0, 1.0, ends_);
-    const Row errors = error_norm<lanes>(x, layout_.states, atol_.data(), options_.rtol);
+    Row errors = error_norm<lanes>(x, layout_.states, atol_.data(), options_.rtol);
+    if constexpr (is_implicit) {
+      if (scheme_.has_decays()) run(scheme_.decays, ends_.end, 1);
+      scheme_.reject_sudden(x, h_.data(), atol_.data(), errors.data());
+    }
     if (!pulses_.empty()) find_corners();
     judge(errors, evaluations);
     if (!is_implicit && options_.method == Method::automatic) sense_stiffness(x);
@@ -313,14 +323,24 @@ class Lanes {
   }
 
   void abandon_seeds() {
+    Row faint{};
+    for_states(
+        [&, y = ends_.start.data(), atol = atol_.data(), level = faint_level_](auto i, auto l) {
+          faint[l] = pick(is_faint(y[i], level * atol[i]), 1, faint[l]);
+        });
+    if (faint == Row{}) return;
     const auto rates = [&](const Values& without) {
       std::ranges::copy(without, probe_.begin());
       run(tape_, probe_, 0);
       return tape_.result(0);
     };
-    const Row counts =
-        seeds_.find(ends_.start.data(), rates_.data(), atol_.data(), faint_level_, rates);
-    for_lanes([&](std::size_t l) { abandoned_[l] = pick(counts[l] > 0, 1, abandoned_[l]); });
+    const auto abandon = [&](auto& finder) {
+      const Row found =
+          finder.find(ends_.start.data(), rates_.data(), atol_.data(), faint_level_, rates);
+      for_lanes([&](std::size_t l) { abandoned_[l] = pick(found[l] > 0, 1, abandoned_[l]); });
+    };
+    abandon(seeds_);
+    if (!is_field()) abandon(swings_);
   }
 
   void judge(const Row& errors, double evaluations) {
@@ -393,6 +413,7 @@ class Lanes {
   StiffnessDetector detector_;
   bool seeks_order_;
   SeedFinder<lanes> seeds_;
+  SwingFinder<lanes> swings_;
 
   std::span<const Job> jobs_;  // Those not yet taken up.
   Handovers* handovers_ = nullptr;

@@ -2,6 +2,7 @@
 
 #include <odegraft/core/derivatives.hpp>
 
+#include "decays.hpp"
 #include "dynamics.hpp"
 #include "explicit_methods.hpp"
 #include "rosenbrock_method.hpp"
@@ -21,6 +22,8 @@ class LaneRosenbrock {
 
   /// Give its variables each lane's values, and run it, before linearize().
   LaneEvaluator derivatives;
+  /// The same at the step's end, before reject_sudden().
+  LaneEvaluator decays;
 
   void resize(const Values& like) {
     for (Values* x : {&point_, &time_slope_}) x->resize(like.size());
@@ -65,6 +68,21 @@ class LaneRosenbrock {
     return {x.start.data(), x.end.data(), stages_.back().data()};
   }
 
+  [[nodiscard]] bool has_decays() const { return !decaying_.empty(); }
+
+  /// Where the stiffness changed too much for the error estimate to hold, this halves the step.
+  void reject_sudden(const Attempt& x, const double* h, const double* atol, double* errors) const {
+    constexpr double halving_error = 10;
+    for (std::size_t k = 0; k < decaying_.size(); ++k) {
+      const double* before = derivatives.result(entries_.size() + k);
+      each_lane([&, after = decays.result(k), row = decaying_[k] * lanes](std::size_t l) {
+        const std::size_t i = row + l;
+        const bool sudden = is_too_sudden(before[l], after[l], h[l], x.start[i], x.end[i], atol[i]);
+        errors[l] += sudden ? halving_error : 0;
+      });
+    }
+  }
+
  private:
   static constexpr std::size_t lanes = LaneEvaluator::lanes;
   using Algebra = RowAlgebra<lanes>;
@@ -86,7 +104,11 @@ class LaneRosenbrock {
         formulas.push_back(all.entries[e]);
       }
     }
+    const Decays diagonal(graph, all, layout_, n / (1 + dynamics.columns));
+    decaying_ = diagonal.states;
+    formulas.insert(formulas.end(), diagonal.formulas.begin(), diagonal.formulas.end());
     derivatives = LaneEvaluator(Tape(graph, formulas, dynamics.variables(), dynamics.fixed()));
+    decays = LaneEvaluator(Tape(graph, diagonal.formulas, dynamics.variables(), dynamics.fixed()));
     matrix_ = SparseLU<RealLanes<lanes>>(*Elimination::plan(n, pattern));
   }
 
@@ -121,7 +143,8 @@ class LaneRosenbrock {
 
   RosenbrockTable table_ = rosenbrock_table();
   Layout layout_;
-  std::vector<Entry> entries_;  // Of `derivatives`.
+  std::vector<Entry> entries_;         // Of `derivatives`, where the decays follow them.
+  std::vector<std::size_t> decaying_;  // The states that `decays` are of.
   SparseLU<RealLanes<lanes>> matrix_;
   Values point_, time_slope_;
   std::array<Values, RosenbrockTable::stages> stages_;

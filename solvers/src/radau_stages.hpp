@@ -28,7 +28,7 @@ class RadauStages {
     stride_ = (size_ + group - 1) / group * group;
     for (Array* x : {&rises_, &known_}) x->assign(stages * stride_, 0);
     for (Array* x : {&points_, &rates_}) x->assign(points * stride_, 0);
-    error_.assign(stride_, 0);
+    work_.assign(stride_, 0);
     spectra_.assign(width * stride_, 0);
     atol_.assign(stride_, 1);
     std::copy_n(atol, size_, atol_.begin());
@@ -58,33 +58,34 @@ class RadauStages {
     });
   }
 
-  /// Newton's iteration, with one Jacobian for all nodes. Returns the share of its error that an
-  /// iteration leaves: 1 if it does not converge in time, or NaN.
+  struct Convergence {
+    bool succeeded;
+    double rate;  ///< The last change over the one before; NaN if anything was not finite.
+  };
+
+  /// Newton's iteration, with one Jacobian for all nodes.
   template <class Rates>
-  double converge(const Rates& rates, double h, ModeMatrices& matrices) {
+  Convergence converge(const Rates& rates, double h, ModeMatrices& matrices) {
     constexpr int most_iterations = 10;
     const double small = std::max(0.03, 1e-15 / rtol_);  // Of the tolerance, and above rounding.
     double last = infinity;
-    for (int i = 1; i <= most_iterations; ++i) {
+    for (int i = 1;; ++i) {
       for (std::size_t k = 0; k < stages; ++k)
         rates(k, table_.nodes[k], point(k), &at(rates_, k, 0));
       const double change = correct(h, matrices);
-      const double share = change / last;
-      if (std::isnan(change)) return change;
+      const double rate = change / std::exchange(last, change);
       // Whether what this many more iterations would leave is small.
       const auto suffice = [&](int more) {
-        return change * std::pow(share, more + 1) < small * (1 - share);
+        return change * std::pow(rate, more + 1) < small * (1 - rate);
       };
       if (change < small || (i > 1 && suffice(0))) {
         known_ = rises_;
         known_step_ = h;
         known_until_ = 0;
-        return std::min(share, 0.9);
+        return {true, rate};
       }
-      if (i > 1 && !suffice(most_iterations - i)) break;
-      last = change;
+      if (std::isnan(rate) || (i > 1 && !suffice(most_iterations - i))) return {false, rate};
     }
-    return 1;
   }
 
   /// The polynomial's error in units of the tolerance, from how far it misses the equation at the
@@ -104,15 +105,15 @@ class RadauStages {
     });
     matrices.solve(spectra_.data(), columns_);
     for_each([&](std::size_t i) {
-      error_[i] = std::abs(spectra_[i * width]) + std::abs(spectra_[i * width + RadauTable::modes]);
+      work_[i] = std::abs(spectra_[i * width]) + std::abs(spectra_[i * width + RadauTable::modes]);
     });
     return norm();
   }
 
   /// At the share x of the last step.
   void interpolate(double x, double* y) {
-    if (x != 1) evaluate(table_.value(x), error_.data());
-    copy_values(x != 1 ? error_.data() : end(), size_, y);
+    if (x != 1) evaluate(table_.value(x), work_.data());
+    copy_values(x != 1 ? work_.data() : end(), size_, y);
   }
 
  private:
@@ -187,16 +188,16 @@ class RadauStages {
         set_rise(k, i, at(rises_, k, i) + change);
         largest = larger(largest, std::abs(change));
       }
-      error_[i] = largest;
+      work_[i] = largest;
     });
     return norm();
   }
 
   [[nodiscard]] double norm() const {
-    const auto norms = error_norm<group>({point(origin), end(), error_.data()}, stride_ / group,
+    const auto norms = error_norm<group>({point(origin), end(), work_.data()}, stride_ / group,
                                          atol_.data(), rtol_);
     double largest = 0;
-    for (const double x : norms) largest = larger(largest, x) + 0 * largest;
+    for (const double x : norms) largest = std::isnan(largest) ? largest : larger(largest, x);
     return largest;
   }
 
@@ -204,7 +205,7 @@ class RadauStages {
   Weights origin_slope_ = table_.slope(0), probe_slope_ = table_.slope(table_.probe);
   std::size_t size_ = 0, stride_ = 0, columns_ = 1;
   double rtol_ = 0;
-  Array error_, atol_;
+  Array work_, atol_;             // The first holds what norm() measures, or an interpolated point.
   Array rises_, points_, rates_;  // Z, y and F: [point][component].
   Array spectra_;                 // [component][slot]
   // The rises of the last polynomial found, its step, and the share of that which lies behind.

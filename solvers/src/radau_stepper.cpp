@@ -27,6 +27,7 @@ class RadauStepper final : public OneStepMethod {
     begin_at(t, y.data(), rates_.data());
   }
 
+  [[nodiscard]] bool is_implicit() const override { return true; }
   [[nodiscard]] std::span<const double> states() const override {
     return {states_.end(), field_.states()};
   }
@@ -45,29 +46,32 @@ class RadauStepper final : public OneStepMethod {
     if (has_columns_) columns_.begin_step();
   }
 
-  double attempt(double t, double h) override {
-    const double error = solve(states_, t, h);
-    return error <= 1 && has_columns_ ? larger(error, solve(columns_, t, h)) : error;
+  [[gnu::flatten]] double attempt(double t, double h) override {
+    const auto rates = [&](std::size_t /*point*/, double share, const double* y, double* f) {
+      field_.rates(t + share * h, y, f);
+    };
+    const double error = solve(states_, h, rates, [&] { factor(t, h); });
+    if (!(error <= 1 && has_columns_)) return error;
+    const auto column_rates = [&](std::size_t point, double share, const double* y, double* f) {
+      field_.sensitivity_rates(t + share * h, states_.point(point), y, f);
+    };
+    return larger(error, solve(columns_, h, column_rates, [] {}));
   }
 
   // Slow convergence counts as an error, so that the step grows no further than Newton can follow.
-  [[gnu::flatten, gnu::noinline]] double solve(RadauStages& part, double t, double h) {
+  double solve(RadauStages& part, double h, const auto& rates, const auto& after_prediction) {
     constexpr double halving_error = 20;
-    constexpr double slow_share = 0.3;
-    const auto rates = [&](std::size_t point, double share, const double* y, double* f) {
-      if (&part == &states_) return field_.rates(t + share * h, y, f);
-      field_.sensitivity_rates(t + share * h, states_.point(point), y, f);
-    };
-    const auto iterate = [&](double ahead) {
-      part.predict(ahead);
-      if (&part == &states_) factor(t, h);
-      return part.converge(rates, h, matrices_);
-    };
+    constexpr double slow_rate = 0.3;
+    RadauStages::Convergence newton{};
     // A prediction magnifies errors that are within the tolerance, and may be worse than none.
-    double share = iterate(h);
-    if (!(share < 1)) share = iterate(0);
-    if (!(share < 1)) return halving_error * share;
-    const double slowness = std::min(1.0, share / slow_share);
+    for (const double ahead : {h, 0.0}) {
+      part.predict(ahead);
+      after_prediction();
+      newton = part.converge(rates, h, matrices_);
+      if (newton.succeeded) break;
+    }
+    if (!newton.succeeded) return std::isnan(newton.rate) ? not_a_number : halving_error;
+    const double slowness = std::min(1.0, newton.rate / slow_rate);
     return larger(slowness * slowness * slowness, part.error(rates, h, matrices_));
   }
 

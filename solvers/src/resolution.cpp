@@ -42,6 +42,7 @@ void Resolution::start(const Problem& problem) {
   peaks_.assign(atol_.size(), 0);
   amplified_.assign(atol_.size(), false);
   searches_ = 0;
+  swings_.forget(0);
   if (is_field_ && faint_level(options_) > 0) separate_fields(problem.state, 1e-2 / options_.rtol);
 }
 
@@ -116,7 +117,10 @@ void Resolution::look_for_seeds(double t, std::span<const double> states) {
     field_.rates(t, without.data(), rates_without_.data());
     return rates_without_.data();
   };
-  if (seeds_.find(states.data(), rates_.data(), atol_.data(), per_atol, rates)[0] == 0) return;
+  const auto finds = [&](auto& finder) {
+    return finder.find(states.data(), rates_.data(), atol_.data(), per_atol, rates)[0] > 0;
+  };
+  if (!finds(seeds_) && !finds(swings_)) return;
   for (std::size_t i = 0; i < states.size(); ++i) {
     if (is_field_ ? seeds_.is_seed(i) : is_faint(states[i], per_atol * atol_[i]))
       amplified_[i] = true;

@@ -4,6 +4,7 @@
 
 #include "field.hpp"
 #include "seeds.hpp"
+#include "swings.hpp"
 
 namespace odegraft {
 
@@ -19,7 +20,8 @@ class Resolution {
       : field_(field),
         options_(options),
         is_field_(field.states() > most_separate_states || field.system().is_distributed()),
-        seeds_(field.states()) {}
+        seeds_(field.states()),
+        swings_(is_field_ ? 0 : field.states()) {}
 
   void start(const Problem& problem);
   /// After each step; `t` is in the field's time.
@@ -48,6 +50,7 @@ class Resolution {
   const Problem* problem_ = nullptr;
   std::vector<double> atol_, peaks_;
   SeedFinder<1> seeds_;
+  SwingFinder<1> swings_;
   std::size_t searches_ = 0;  // The evaluations of the rates that went to finding seeds.
   std::vector<bool> amplified_;
   std::vector<double> rates_, without_, rates_without_;

@@ -30,6 +30,7 @@ class RosenbrockStepper final : public OneStepMethod, RosenbrockMethod::Equation
     begin_at(t, y.data(), f0_.data());
   }
 
+  [[nodiscard]] bool is_implicit() const override { return !control_.is_fixed(); }
   [[nodiscard]] std::span<const double> states() const override { return {end_.data(), n_}; }
 
   // A shorter step: the method's interpolant is less accurate than its steps.

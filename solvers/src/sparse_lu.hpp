@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <ranges>
 
 #include "elimination.hpp"
 
@@ -109,10 +110,10 @@ class SparseLU {
       for (double* side = x; side < x + stride; side += width)
         substitute(side, row, row.first, row.diagonal);
     }
-    for (auto row = plan_.rows.rbegin(); row != plan_.rows.rend(); ++row) {
+    for (const Row& row : std::views::reverse(plan_.rows)) {
       for (double* side = x; side < x + stride; side += width) {
-        substitute(side, *row, row->diagonal + 1, row->end);
-        Numbers::scale(side + row->index * stride, at(row->diagonal));
+        substitute(side, row, row.diagonal + 1, row.end);
+        Numbers::scale(side + row.index * stride, at(row.diagonal));
       }
     }
   }

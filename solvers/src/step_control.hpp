@@ -85,7 +85,8 @@ struct Pace {
 /// lanes vectorises.
 class StepControl {
  public:
-  /// `order`: the power of the step that the error estimate grows with.
+  /// `order`: the power of the step that the error estimate grows with. Above 5, as for Radau's
+  /// method and order 8, a rejection costs more, so steps grow more cautiously.
   StepControl(const ClassicalOptions& options, int order)
       : exponent_(-1.0F / static_cast<float>(order)),
         safety_(order > 5 ? 0.78 : 0.87),
@@ -140,7 +141,7 @@ class StepControl {
 
   float exponent_;
   double safety_;
-  double least_error_;  // It lets a step grow about tenfold, or twofold at order 8.
+  double least_error_;  // It lets a step grow about tenfold, or under threefold above order 5.
   double fixed_;
 };
 

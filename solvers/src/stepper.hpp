@@ -22,6 +22,11 @@ class Stepper {
   virtual void restart(double t, std::span<const double> y) = 0;
   virtual Outcome step() = 0;
 
+  /// Whether the last step's error estimate relied on the Jacobian.
+  [[nodiscard]] virtual bool is_implicit() const = 0;
+  /// The next step must not use an older one.
+  virtual void refresh_jacobian() {}
+
   [[nodiscard]] virtual double time() const = 0;
   /// The states alone, at time().
   [[nodiscard]] virtual std::span<const double> states() const = 0;

@@ -100,7 +100,7 @@ TEST(Radau, HasOrderNineAndKnowsItsErrorBetweenTheNodes) {
     step.restart(std::array{1.0}, &tolerance, 1e-15, 1);
     step.begin_step();
     step.predict(h);
-    EXPECT_LT(step.converge(rates, h, matrices), 1e-6);
+    EXPECT_LT(step.converge(rates, h, matrices).rate, 1e-6);
     Errors found{*step.end() - std::exp(h), 0, tolerance * step.error(rates, h, matrices)};
     for (int k = 0; k < 50; ++k) {
       double y = 0;

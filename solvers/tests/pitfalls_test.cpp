@@ -100,6 +100,20 @@ TEST_P(Pitfalls, ASeedAmongManyStatesKeepsItsDigits) {
   EXPECT_NEAR(solver(system, 1e-6)->solve(cases, std::array{160.0})[0].states[0], 1, 1e-2);
 }
 
+// Its amplitude falls to exp(-50), and is back at the start's at t = 200.
+TEST_P(Pitfalls, AFaintOscillationThatGrowsBackKeepsItsDigits) {
+  const System system = parse_model(R"toml([states]
+    x = { initial = 1, rate = "m*x - 10*y" }
+    y = { initial = 0, rate = "10*x + m*y" }
+    m = { initial = -1, rate = "0.01" })toml")
+                            .system;
+  for (const std::size_t count : {std::size_t{1}, smallest_batch}) {
+    const std::vector<Case> cases(count, system.default_case());
+    const Trajectory result = solver(system, 1e-7)->solve(cases, std::array{200.0})[0];
+    EXPECT_NEAR(std::hypot(result.states[0], result.states[1]), 1, 1e-2);
+  }
+}
+
 TEST_P(Pitfalls, AFaintStateThatGrowsBackKeepsItsDigits) {
   EXPECT_NEAR(end_value("if(t < 100, -x, x)", 1, 200), 1, 1e-5);
   // E + I grows as exp(t), and E - I decays.

@@ -47,6 +47,41 @@ TEST_P(Stiff, TakesFewStepsWithSensitivitiesAndInBatches) {
   EXPECT_LT(batch[0].work.steps, 1000);
 }
 
+// x follows T until the cooling freezes it. The answers are by quadrature: x - T is the integral of
+// exp(-K), where K is the integral of the rate that is still to come.
+TEST_P(Stiff, AStateFreezesWhenItsStiffnessFades) {
+  for (const auto& [rate, frozen] :
+       {std::pair("1e13*exp(-5000/T)", 156.2859), std::pair("1e13*exp(-5000/(1000 - t))", 156.2859),
+        std::pair("1e8*exp((T - 1000)/10)", 786.9952)}) {
+    const System system = scalar_model("-" + std::string(rate) + "*(x - T)", 1000,
+                                       "[states.T]\ninitial = 1000\nrate = -1")
+                              .system;
+    for (const std::size_t count : {std::size_t{1}, smallest_batch}) {
+      const std::vector<Case> cases(count, system.default_case());
+      const Trajectory result = solver(system, 1e-8)->solve(cases, std::array{990.0})[0];
+      EXPECT_NEAR(result.states[*system.find_state("x")], frozen, 1e-3) << rate;
+    }
+  }
+  const Model thawing = scalar_model("1e8*exp(30*cos(t/10) - 30)*(1 + t/100 - x)", 1);
+  const Trajectory result =
+      solver(thawing.system, 1e-8)->solve(thawing.system.default_case(), std::array{51.0, 100.0});
+  EXPECT_NEAR(result.states[0], 1.211133, 1e-5);
+}
+
+// The resting state turns unstable at a drive of 0.29, and is left at once.
+TEST_P(Stiff, ASolutionDoesNotRideOnAlongAnUnstableBranch) {
+  const Model neuron = parse_model(R"toml([states]
+    v = { initial = -1.2, rate = "1000*(v - v^3/3 - w + t/1000)" }
+    w = { initial = -0.625, rate = "v + 0.7 - 0.8*w" })toml");
+  const Trajectory result =
+      solver(neuron.system, 1e-8)->solve(neuron.system.default_case(), even_times(305, 315, 100));
+  EXPECT_GT(std::ranges::max(result.states), 1.5);
+
+  const Model absent =
+      scalar_model("1e6*x*(1 - x)", 0, "z = { initial = 0, rate = '1e6*(1 - z)' }");
+  EXPECT_LT(solve(absent, 100).work.steps, 2000);
+}
+
 // The traces start at zero and stay faint, and the rates read the time and an input.
 TEST(Lanes, TakeStiffCasesToTheEndAndAgreeWithCvode) {
   const System system = parse_model(R"toml(
