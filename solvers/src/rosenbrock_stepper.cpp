@@ -14,11 +14,11 @@ class RosenbrockStepper final : public OneStepMethod, RosenbrockMethod::Equation
         n_(field_.states()),
         for_states_(n_),
         for_column_(n_),
+        absent_(n_),
         jacobian_(n_ * n_) {
     for (auto* values : {&slope_, &f0_, &f1_, &f2_, &along_, &column_, &column_error_}) {
       values->resize(n_);
     }
-    Equation::jacobian = jacobian_.data();
     Equation::time_derivative = slope_.data();
   }
 
@@ -45,6 +45,12 @@ class RosenbrockStepper final : public OneStepMethod, RosenbrockMethod::Equation
  private:
   void begin_step() override {
     start_.swap(end_);
+    find_jacobian();
+    states_jacobian_ = jacobian_;
+    if (std::count(start_.data(), start_.data() + n_, 0) > 0) cut_off_absent_states();
+  }
+
+  void find_jacobian() {
     ++field_.work.jacobians;
     std::ranges::fill(jacobian_, 0);
     // Where the slope is infinite, as sqrt's is at 0, the step must do without it.
@@ -60,6 +66,28 @@ class RosenbrockStepper final : public OneStepMethod, RosenbrockMethod::Equation
     }
   }
 
+  // These are 0, and nothing feeds them but each other. Pivoting on their columns would leave
+  // rounding in them, from which a species could grow.
+  void cut_off_absent_states() {
+    field_.rates(time_, start_.data(), f0_.data());
+    for (std::size_t i = 0; i < n_; ++i) absent_[i] = start_[i] == 0 && f0_[i] == 0;
+    const auto is_fed = [&](std::size_t i) {
+      for (std::size_t j = 0; j < n_; ++j) {
+        if (!absent_[j] && jacobian_[i * n_ + j] != 0) return true;
+      }
+      return false;
+    };
+    for (bool changed = true; std::exchange(changed, false);) {
+      for (std::size_t i = 0; i < n_; ++i) {
+        if (!absent_[i] || !is_fed(i)) continue;
+        absent_[i] = false;
+        changed = true;
+      }
+    }
+    for (std::size_t e = 0; e < n_ * n_; ++e)
+      states_jacobian_[e] *= absent_[e % n_] && !absent_[e / n_] ? 0 : 1;
+  }
+
   double attempt(double t, double h) override {
     take_step(t, h, end_.data());
     return error_of({start_.data(), end_.data(), error_.data()});
@@ -70,7 +98,9 @@ class RosenbrockStepper final : public OneStepMethod, RosenbrockMethod::Equation
     step_size_ = h;
     active_column_ = ColumnMap::none;
     differentiate_in_time(start_.data());
+    Equation::jacobian = states_jacobian_.data();
     for_states_.step(*this, t, h, start_.data(), y, error_.data());
+    Equation::jacobian = jacobian_.data();
 
     const std::size_t columns = field_.columns.count;
     for (active_column_ = 0; active_column_ < columns; ++active_column_) {
@@ -112,7 +142,9 @@ class RosenbrockStepper final : public OneStepMethod, RosenbrockMethod::Equation
   std::size_t n_;
   RosenbrockMethod for_states_, for_column_;
   std::vector<double> start_, end_, error_;
-  std::vector<double> jacobian_, slope_, f0_, f1_, f2_, along_, column_, column_error_;
+  std::vector<bool> absent_;
+  std::vector<double> jacobian_, states_jacobian_;
+  std::vector<double> slope_, f0_, f1_, f2_, along_, column_, column_error_;
   double step_start_ = 0;
   double step_size_ = 0;
   std::size_t active_column_ = ColumnMap::none;

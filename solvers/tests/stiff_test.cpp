@@ -82,6 +82,13 @@ TEST_P(Stiff, ASolutionDoesNotRideOnAlongAnUnstableBranch) {
   EXPECT_LT(solve(absent, 100).work.steps, 2000);
 }
 
+TEST_P(Stiff, AnAbsentSpeciesStaysAbsent) {
+  const Model model = parse_model(R"toml([states]
+    x = { initial = 0, rate = "77*x*(food - 0.31)" }
+    food = { initial = 1, rate = "1.3e4*(2.1 + sin(t) - food) - 7.7e4*x*food" })toml");
+  EXPECT_EQ(solve(model, 30).states[0], 0);
+}
+
 // The traces start at zero and stay faint, and the rates read the time and an input.
 TEST(Lanes, TakeStiffCasesToTheEndAndAgreeWithCvode) {
   const System system = parse_model(R"toml(
