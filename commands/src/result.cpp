@@ -29,6 +29,16 @@ std::vector<Stretch> stretches_of(const ResultTable& table) {
   return stretches;
 }
 
+// Short of quotes in the names. Room that stays unused costs no memory.
+std::size_t longest_text(const ResultTable& table) {
+  constexpr std::size_t longest_cell = 25;
+  std::size_t size = 0;
+  for (const auto& [experiment, values] : table.parts)
+    size += values.size() * longest_cell +
+            values.size() / table.header.size() * (experiment.size() + 3);
+  return size;
+}
+
 void write(const ResultTable& table, const Stretch& rows, CsvWriter& writer) {
   const std::size_t width = table.header.size();
   for (std::size_t first = 0; first < rows.values.size(); first += width) {
@@ -57,6 +67,7 @@ std::string ResultTable::csv(std::size_t threads) const {
   std::string text = top.text();
 
   const std::vector<Stretch> stretches = stretches_of(*this);
+  reserve_large(text, text.size() + longest_text(*this));
   std::vector<CsvWriter> writers(wave);
   for (std::size_t first = 0; first < stretches.size(); first += wave) {
     const std::size_t count = std::min(wave, stretches.size() - first);
@@ -66,7 +77,6 @@ std::string ResultTable::csv(std::size_t threads) const {
       write(*this, stretches[first + k], writer);
       writers[k] = std::move(writer);
     });
-    if (first == wave) reserve_large(text, text.size() / wave * stretches.size() / 10 * 11);
     for (const CsvWriter& writer : std::span(writers).first(count)) text += writer.text();
   }
   return text;

@@ -197,8 +197,8 @@ std::string_view Table::text(std::size_t row, std::size_t column) const {
 }
 
 std::vector<double> Table::numbers(std::size_t column) const {
-  constexpr std::size_t ahead =
-      1024;  // Bytes. Parsing is too slow for the processor to look ahead.
+  // In bytes. Parsing is too slow for the processor to look ahead by itself.
+  constexpr std::size_t ahead = 1024;
   std::vector<double> values;
   reserve_large(values, rows_);
   values.resize(rows_, not_a_number);

@@ -105,7 +105,10 @@ def _as_csv(data: Any) -> str:
     if "m" in kinds:
         frame = frame.apply(lambda x: x.dt.total_seconds() if x.dtype.kind == "m" else x)
     if all(x in "biufm" for x in kinds):
-        return _core.csv(list(map(str, frame)), frame.to_numpy(float, na_value=np.nan))
+        values = frame.to_numpy(float, na_value=np.nan)
+        # As floats, long whole numbers could merge, and they may name experiments.
+        if not (abs(values[:, [x in "iu" for x in kinds]]) >= 2**53).any():
+            return _core.csv(list(map(str, frame)), values)
     # Numbers are written as above, so the experiment 1.0 is called 1. Dates always get a clock,
     # and so count in seconds.
     return frame.astype(dict.fromkeys(frame.select_dtypes("bool"), float)).to_csv(

@@ -92,6 +92,11 @@ def test_solve_gives_a_frame_with_experiments_and_bands(lag, record):
     assert all(band["x_lower"] < band["x"])
 
 
+def test_long_whole_numbers_name_separate_experiments(lag):
+    runs = {"experiment": [2**53, 2**53 + 1], "t": [1, 1], "gain": [1, 2]}
+    assert lag.solve(input=runs, set={"u": 1}).table["experiment"].nunique() == 2
+
+
 def test_an_input_is_recovered_within_its_bounds(lag, record):
     found = lag.fit(record).model.invert(record, "u", bounds=(-0.99, None), sweep=True)
     assert found["u"].min() == pytest.approx(-0.99)
