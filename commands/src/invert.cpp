@@ -87,12 +87,8 @@ std::vector<Inversion> invert_all(const Job& job, std::span<const Experiment> re
   return odegraft::invert(*solver, records, unknown_inputs(job), noise, options);
 }
 
-Experiment with_answer(Experiment record, const Job& job, const Inversion& found) {
-  for (std::size_t k = 0; const std::size_t i : unknown_inputs(job))
-    record.conditions.inputs[i] = found.inputs[k++].value;
-  for (const Estimate& x : found.parameters)
-    job.model.system.set(record.conditions, x.name, x.value);
-  return record;
+Experiment with_answer(const Experiment& record, const Job& job, const Inversion& found) {
+  return found.applied_to(record, job.model.system, unknown_inputs(job));
 }
 
 std::vector<double> values_at(const Input& input, std::vector<double> times) {

@@ -106,11 +106,15 @@ std::string to_json(const FitSummary& summary, const std::optional<HeldOutScore>
             {"parameters", Json::object()},
             {"warnings", summary.warnings}};
   const std::size_t count = summary.parameters.size();
-  // Appends, since operator[] would search all earlier keys.
-  const auto by_name = [&](const double* values) {
+  // Leaves out the values of other experiments than one that is named. It appends, since operator[]
+  // would search all earlier keys.
+  const auto by_name = [&](const double* values, std::string_view experiment = "") {
     Json named = Json::object();
-    for (const Estimate& x : summary.parameters)
-      named.get_ref<Json::object_t&>().emplace_back(x.label(), *values++);
+    for (const Estimate& x : summary.parameters) {
+      if (experiment.empty() || x.experiment.empty() || x.experiment == experiment)
+        named.get_ref<Json::object_t&>().emplace_back(x.label(), *values);
+      ++values;
+    }
     return named;
   };
   for (std::size_t i = 0; i < count; ++i) {
@@ -128,8 +132,10 @@ std::string to_json(const FitSummary& summary, const std::optional<HeldOutScore>
         {"mean", m.mean},   {"std", m.deviation}, {"median", m.median},        {"lower", m.lower},
         {"upper", m.upper}, {"r_hat", m.r_hat},   {"ess", m.effective_samples}};
   }
-  for (std::size_t i = 0; i < count; ++i)
-    json["correlations"][summary.parameters[i].label()] = by_name(&summary.correlations[i * count]);
+  for (std::size_t i = 0; i < count; ++i) {
+    const Estimate& x = summary.parameters[i];
+    json["correlations"][x.label()] = by_name(&summary.correlations[i * count], x.experiment);
+  }
   for (const auto& x : summary.calibration.residuals)
     json["residuals"][x.observable] = {{"sigma", x.sigma}, {"correlation", x.correlation}};
   for (const auto& x : summary.terms) json["terms"][x.name]["determined"] = x.determined;

@@ -38,7 +38,10 @@ CalibrationErrors::CalibrationErrors(const Calibration& calibration, const Exper
         errors(row, count + j) = calibration.errors[j].at(*own);
       for (Index j = 0; j < bound_errors.cols(); ++j)
         bound_errors(row, j) = calibration.bound_errors[j].at(*own);
-      for (Index j = 0; j < undetermined.cols(); ++j)
+      // Another value than the fitted one is the user's, and so is known.
+      const bool is_fitted = quantities.back().value_in(experiment.conditions, system) ==
+                             calibration.quantities[*own].value;
+      for (Index j = 0; j < undetermined.cols() && is_fitted; ++j)
         undetermined(row, j) = calibration.undetermined[j].at(*own);
     } else {
       const ArrayXd values = ArrayXd::NullaryExpr(
@@ -52,18 +55,50 @@ CalibrationErrors::CalibrationErrors(const Calibration& calibration, const Exper
 }
 
 ArrayXd CalibrationErrors::deviations(const MatrixXd& gradients) const {
-  // A move does not show in a value if its terms there cancel to this share of their size.
-  constexpr double cancellation = 1e-4;
   ArrayXd result = ((gradients * errors).rowwise().squaredNorm() +
                     (gradients * bound_errors).rowwise().squaredNorm())
                        .cwiseSqrt();
-  for (const auto& move : undetermined.colwise()) {
-    const double size = (gradients.cwiseAbs() * move.cwiseAbs())
-                            .unaryExpr([](double x) { return std::isnan(x) ? 0 : x; })
-                            .maxCoeff();
-    result = ((gradients * move).array().abs() > cancellation * size).select(not_a_number, result);
-  }
+  for (const auto& move : undetermined.colwise())
+    result = feels(gradients, move).select(not_a_number, result);
   return result;
+}
+
+MatrixXd gradients_of(const Trajectory& path, std::size_t observable) {
+  MatrixXd gradients(path.rows, path.columns);
+  for (Index row = 0; row < gradients.rows(); ++row) {
+    gradients.row(row) =
+        Eigen::RowVectorXd::Map(path.sensitivities(row, observable), gradients.cols());
+  }
+  return gradients;
+}
+
+Eigen::ArrayX<bool> feels(const MatrixXd& gradients, const VectorXd& move) {
+  // A move does not show in a value if its terms there cancel to this share of their size.
+  constexpr double cancellation = 1e-4;
+  const double size = (gradients.cwiseAbs() * move.cwiseAbs())
+                          .unaryExpr([](double x) { return std::isnan(x) ? 0 : x; })
+                          .maxCoeff();
+  return (gradients * move).array().abs() > cancellation * size;
+}
+
+Experiment moved_to(const Calibration& twin, Experiment experiment, const Calibration& calibration,
+                    const System& system) {
+  const Case before = experiment.conditions;
+  const auto fitted = calibration.values_for(experiment.name);
+  for (const auto& [name, value] : twin.values_for(experiment.name)) {
+    const FreeParameter quantity = FreeParameter::named(system, name);
+    if (!quantity.is_set_by(experiment) && quantity.value_in(before, system) == fitted.at(name))
+      system.set(experiment.conditions, name, value);
+  }
+  return experiment;
+}
+
+void widen(std::span<double> lower, std::span<double> upper, std::span<const double> other_lower,
+           std::span<const double> other_upper) {
+  for (std::size_t i = 0; i < lower.size(); ++i) {
+    if (std::isnan(other_lower[i]) || other_lower[i] < lower[i]) lower[i] = other_lower[i];
+    if (std::isnan(other_upper[i]) || other_upper[i] > upper[i]) upper[i] = other_upper[i];
+  }
 }
 
 }  // namespace odegraft

@@ -29,4 +29,18 @@ struct CalibrationErrors {
   MatrixXd errors, bound_errors, undetermined;
 };
 
+/// An observable's sensitivities, with a row for each time.
+MatrixXd gradients_of(const Trajectory& path, std::size_t observable);
+
+/// Whether each value whose sensitivities are a row of `gradients` changes along a move.
+Eigen::ArrayX<bool> feels(const MatrixXd& gradients, const VectorXd& move);
+
+/// A twin's values take the place of the fitted ones, but not of any that the user has set.
+Experiment moved_to(const Calibration& twin, Experiment experiment, const Calibration& calibration,
+                    const System& system);
+
+/// Makes a band take in another. An end that is unknown in either is unknown.
+void widen(std::span<double> lower, std::span<double> upper, std::span<const double> other_lower,
+           std::span<const double> other_upper);
+
 }  // namespace odegraft

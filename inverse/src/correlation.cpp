@@ -1,9 +1,10 @@
 #include "correlation.hpp"
 
-#include <Eigen/Cholesky>
 #include <Eigen/Eigenvalues>
 #include <boost/math/distributions/students_t.hpp>
 #include <boost/math/tools/roots.hpp>
+
+#include "arrow_cholesky.hpp"
 
 namespace odegraft {
 namespace {
@@ -22,54 +23,77 @@ MatrixXd correlated(const MatrixXd& x, const std::vector<bool>& follows, double 
   return result;
 }
 
+// The directions of the fit that rest much on these rows of its basis, made orthonormal.
+MatrixXd regressors_in(const MatrixXd& basis) {
+  constexpr double least_leverage = 0.2;
+  if (basis.cols() == 0) return basis;
+  const Eigen::SelfAdjointEigenSolver<MatrixXd> parts(basis.transpose() * basis);
+  const Index count = (parts.eigenvalues().array() > least_leverage).count();
+  return basis * (parts.eigenvectors().rightCols(count) *
+                  parts.eigenvalues().tail(count).cwiseSqrt().cwiseInverse().asDiagonal());
+}
+
 // The restricted likelihood of rho, with the noise's size integrated out.
 class Restricted {
  public:
-  // Its regressors are the directions of the fit that rest much on these residuals.
   explicit Restricted(const ResidualSeries& series) {
-    constexpr double least_leverage = 0.2;
-    const Eigen::SelfAdjointEigenSolver<MatrixXd> parts(series.basis.transpose() * series.basis);
-    regressors_ = (parts.eigenvalues().array() > least_leverage).count();
-    const Index n = series.residuals.size();
-    MatrixXd x(n, regressors_ + 1);
-    x << series.basis * parts.eigenvectors().rightCols(regressors_), series.residuals;
-    std::vector<Index> later;
-    std::vector<Index> earlier;
-    for (Index i = 1; i < n; ++i) {
-      if (!series.follows[i]) continue;
-      later.push_back(i);
-      earlier.push_back(i - 1);
+    MatrixXd shared = series.basis.rightCols(series.basis.cols() - series.own);
+    std::vector<MatrixXd> own;
+    for (const auto& [part, first, count] : series.stretches) {
+      const MatrixXd& x =
+          own.emplace_back(regressors_in(series.basis.block(first, 0, count, series.own)));
+      shared.middleRows(first, count) -= x * (x.transpose() * shared.middleRows(first, count));
     }
-    links_ = static_cast<double>(later.size());
-    freedom = static_cast<double>(n - regressors_);
-    const MatrixXd a = x(later, Eigen::all);
-    const MatrixXd b = x(earlier, Eigen::all);
-    all_ = x.transpose() * x;
-    inner_ = a.transpose() * a + b.transpose() * b;
-    across_ = a.transpose() * b;
-    across_ += across_.transpose().eval();
+    shared = regressors_in(shared);
+    shared_ = shared.cols() + 1;
+    freedom = static_cast<double>(shared.rows() - shared.cols());
+    for (auto x = own.begin(); const auto& [part, first, count] : series.stretches) {
+      freedom -= static_cast<double>(x->cols());
+      MatrixXd columns(count, x->cols() + shared_);
+      columns << *x++, shared.middleRows(first, count), series.residuals.segment(first, count);
+      add_stretch(columns, series.follows.begin() + first);
+    }
   }
 
   struct Fit {
     double log_likelihood, variance;
   };
   [[nodiscard]] Fit at(double rho) const {
-    const MatrixXd whitened =
-        all_ + (rho * rho * inner_ - rho * across_) / (1 - rho * rho);  // X' R^-1 X
-    const VectorXd pivots = whitened.llt().matrixLLT().diagonal();
-    return {-links_ / 2 * std::log1p(-rho * rho) - pivots.head(regressors_).array().log().sum() -
-                freedom * std::log(pivots[regressors_]),
-            std::pow(pivots[regressors_], 2) / freedom};
+    std::vector<MatrixXd> whitened;  // X' R^-1 X
+    whitened.reserve(products_.size());
+    for (const auto& [all, inner, across] : products_)
+      whitened.emplace_back(all + (rho * rho * inner - rho * across) / (1 - rho * rho));
+    const ArrayXd logs = ArrowCholesky(std::move(whitened), shared_).pivots().array().log();
+    const double left = logs[logs.size() - 1];  // Of the residuals' length.
+    return {-links / 2 * std::log1p(-rho * rho) - logs.head(logs.size() - 1).sum() - freedom * left,
+            std::exp(2 * left) / freedom};
   }
 
-  [[nodiscard]] double links() const { return links_; }
-
-  double freedom;
+  double freedom, links = 0;
 
  private:
-  Index regressors_;
-  double links_;
-  MatrixXd all_, inner_, across_;
+  struct Products {
+    MatrixXd all, inner, across;
+  };
+
+  void add_stretch(const MatrixXd& x, std::vector<bool>::const_iterator follows) {
+    std::vector<Index> later;
+    std::vector<Index> earlier;
+    for (Index i = 1; i < x.rows(); ++i) {
+      if (!follows[i]) continue;
+      later.push_back(i);
+      earlier.push_back(i - 1);
+    }
+    links += static_cast<double>(later.size());
+    const MatrixXd a = x(later, Eigen::all);
+    const MatrixXd b = x(earlier, Eigen::all);
+    const MatrixXd across = a.transpose() * b;
+    products_.push_back(
+        {x.transpose() * x, a.transpose() * a + b.transpose() * b, across + across.transpose()});
+  }
+
+  Index shared_;  // The regressors that all stretches have, and the residuals.
+  std::vector<Products> products_;
 };
 
 struct GridPoint {
@@ -101,9 +125,9 @@ std::optional<Correlation> find_correlation(const ResidualSeries& series, double
   constexpr double memory_step = 1.25;
   if (series.basis.cols() == 0) return std::nullopt;
   const Restricted likelihood(series);
-  if (std::min(likelihood.freedom, likelihood.links()) < least_freedom) return std::nullopt;
+  if (std::min(likelihood.freedom, likelihood.links) < least_freedom) return std::nullopt;
   const auto count = static_cast<double>(series.residuals.size());
-  const double length = count / (count - likelihood.links());
+  const double length = count / (count - likelihood.links);
 
   // The prior on rho is uniform, as far as a memory of a series' whole length. Weights start as
   // logarithms.
@@ -131,11 +155,10 @@ std::optional<Correlation> find_correlation(const ResidualSeries& series, double
         series.basis.cwiseProduct(correlated(series.basis, series.follows, point.rho)).sum() /
         leverage);
   }
-  if (!(leverage > 1e-12))
-    return Correlation{rho, MatrixXd::Zero(series.basis.cols(), series.basis.cols())};
-  const MatrixXd shape = series.basis.transpose() * correlated(series.basis, series.follows, rho);
+  if (!(leverage > 1e-12)) return Correlation{rho, 0 * series.basis};
+  const MatrixXd shape = correlated(series.basis, series.follows, rho);
   return Correlation{rho, std::pow(mixture_quantile(grid, likelihood.freedom) / quantile, 2) *
-                              leverage / shape.trace() * shape};
+                              leverage / series.basis.cwiseProduct(shape).sum() * shape};
 }
 
 }  // namespace odegraft

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "eigen.hpp"
+#include "packing.hpp"
 
 namespace odegraft {
 
@@ -11,18 +11,20 @@ namespace odegraft {
 struct ResidualSeries {
   VectorXd residuals, fitted;
   /// Their rows of an orthonormal basis of all that the parameters can change in the fit's
-  /// residuals.
+  /// residuals. Its first `own` columns are separate ones in each stretch.
   MatrixXd basis;
+  Index own = 0;
+  std::vector<Packing::Stretch> stretches;
   std::vector<bool> follows;  ///< Whether each is the next in time after the one before it.
 };
 
 /// Noise in which neighbours have a correlation rho, those two apart rho², and so on.
 struct Correlation {
   double rho = 0;
-  /// The covariance that it gives the estimate, in the basis. It is scaled so that Student's
+  /// Its covariance matrix times the basis. That is scaled so that Student's
   /// quantile for the fit's degrees of freedom also covers the doubt about rho and about the
   /// noise's size.
-  MatrixXd covariance;
+  MatrixXd on_basis;
 };
 
 /// Unset unless the residuals are likelier correlated than not.

@@ -5,6 +5,7 @@
 #include <ceres/problem.h>
 #include <ceres/solver.h>
 
+#include <algorithm>
 #include <exception>
 
 namespace odegraft {
@@ -89,17 +90,18 @@ ceres::Solver::Options options_for(const Minimization& how, bool sparse) {
 
 }  // namespace
 
-std::optional<Linearization> linearize(std::span<const ResidualBlock> blocks, const VectorXd& z) {
+std::optional<Linearization> linearize(std::span<const ResidualBlock> blocks, const VectorXd& z,
+                                       std::span<const Index> column_of) {
   Index rows = 0;
   for (const ResidualBlock& block : blocks) rows += block.cost->num_residuals();
-  Linearization result{VectorXd(rows), MatrixXd::Zero(rows, z.size())};
+  Linearization result{VectorXd(rows), MatrixXd::Zero(rows, std::ranges::max(column_of) + 1)};
   Index row = 0;
   for (const auto& [cost, variables] : blocks) {
     std::vector<const double*> values;
     std::vector<double*> columns;
     for (const Index i : variables) {
       values.push_back(&z[i]);
-      columns.push_back(&result.jacobian(row, i));
+      columns.push_back(&result.jacobian(row, column_of[i]));
     }
     if (!cost->Evaluate(values.data(), &result.residuals[row], columns.data())) return std::nullopt;
     row += cost->num_residuals();

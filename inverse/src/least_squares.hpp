@@ -18,14 +18,16 @@ struct ResidualBlock {
   std::vector<Index> variables;
 };
 
-/// Residuals, and their Jacobian by all variables, at one point.
+/// Residuals, and their Jacobian by all variables, at one point. A Packing says where each
+/// variable's derivatives stand.
 struct Linearization {
   VectorXd residuals;
   MatrixXd jacobian;
 };
 
 /// Stacks the blocks. Unset if one fails.
-std::optional<Linearization> linearize(std::span<const ResidualBlock> blocks, const VectorXd& z);
+std::optional<Linearization> linearize(std::span<const ResidualBlock> blocks, const VectorXd& z,
+                                       std::span<const Index> column_of);
 
 struct Minimization {
   std::size_t max_iterations;

@@ -4,8 +4,8 @@
 #include <odegraft/core/term_bench.hpp>
 
 #include <ceres/autodiff_cost_function.h>
-#include <Eigen/Cholesky>
-#include <Eigen/SparseCholesky>
+
+#include "arrow_cholesky.hpp"
 
 namespace odegraft {
 namespace {
@@ -14,9 +14,7 @@ namespace {
 // One that is held counts as showing.
 Eigen::ArrayX<bool> matters(const Optimum& point) {
   const double negligible = 1e-6 * std::sqrt(point.squares) + 1e-9 * std::sqrt(point.signal);
-  Eigen::ArrayX<bool> result =
-      point.at.jacobian.colwise().norm().transpose().array() * point.z.array().abs().max(1) >
-      negligible;
+  Eigen::ArrayX<bool> result = point.lengths.array() * point.z.array().abs().max(1) > negligible;
   for (Index i = 0; i < result.size(); ++i) result[i] = result[i] || point.held[i];
   return result;
 }
@@ -27,35 +25,26 @@ bool is_far(const Optimum& point) {
          (point.step.array().abs() > point.z.array().abs().max(1)).any();
 }
 
-// (J' J + ridge) x = b. J is sparse when many experiments have variables of their own.
-VectorXd solve_normal(const MatrixXd& jacobian, double ridge, const VectorXd& b) {
-  if (10 * (jacobian.array() != 0).count() < jacobian.size()) {
-    const Eigen::SparseMatrix<double> sparse = jacobian.sparseView();
-    Eigen::SimplicialLLT<Eigen::SparseMatrix<double>> factors;
-    return factors.setShift(ridge).compute(sparse.transpose() * sparse).solve(b);
-  }
-  MatrixXd normal = ridge * MatrixXd::Identity(b.size(), b.size());
-  normal.selfadjointView<Eigen::Lower>().rankUpdate(jacobian.transpose());
-  return normal.llt().solve(b);
-}
-
 // With columns of unit length, and a ridge that keeps a solver's noise out of directions that the
 // data do not determine. Joint priors leave no such direction.
-void find_step(Optimum& point, const VectorXd& gradient, bool has_joint_priors) {
+void find_step(Optimum& point, const Packing& packing, bool has_joint_priors) {
   const double ridge = has_joint_priors ? 1e-13 : 1e-11;
-  std::vector<Index> moving;
-  for (Index i = 0; i < gradient.size(); ++i) {
-    if (!point.held[i] && point.at.jacobian.col(i).squaredNorm() > 1e-280) moving.push_back(i);
+  const VectorXd scales = VectorXd::NullaryExpr(point.z.size(), [&](Index i) {
+    return !point.held[i] && point.lengths[i] > 1e-140 ? 1 / point.lengths[i] : 0;
+  });
+  std::vector<MatrixXd> blocks;  // Of J' J.
+  for (const auto& [rows, variables, own] : packing.parts) {
+    const MatrixXd columns =
+        point.at.jacobian(rows, packing.columns_of(variables)) * scales(variables).asDiagonal();
+    MatrixXd& normal = blocks.emplace_back(MatrixXd::Zero(columns.cols(), columns.cols()));
+    normal.diagonal().head(own > 0 ? own : columns.cols()).setConstant(ridge);
+    if (!rows.empty()) normal.selfadjointView<Eigen::Lower>().rankUpdate(columns.transpose());
   }
-  point.step.setZero(gradient.size());
-  point.gain = 0;
-  if (moving.empty()) return;
-  MatrixXd columns = point.at.jacobian(Eigen::all, moving);
-  const VectorXd scales = columns.colwise().norm().cwiseInverse();
-  columns *= scales.asDiagonal();
-  point.step(moving) =
-      -scales.cwiseProduct(solve_normal(columns, ridge, scales.cwiseProduct(gradient(moving))));
-  point.gain = -gradient.dot(point.step);
+  point.step = -scales.cwiseProduct(point.gradient);
+  point.step(packing.order) = ArrowCholesky(std::move(blocks), std::ssize(packing.shared()))
+                                  .solve(point.step(packing.order));
+  point.step.array() *= scales.array();
+  point.gain = -point.gradient.dot(point.step);
 }
 
 // Sets the signal and the deviance. Each scale that is not known is put at its likeliest, above a
@@ -141,7 +130,7 @@ void LocalFit::solve_batches(const VectorXd& z) {
 // Brings all else about the point up to date with its z. False if it cannot be solved.
 bool LocalFit::examine(Optimum& point) {
   solve_batches(point.z);
-  auto at = linearize(blocks_, point.z);
+  auto at = linearize(blocks_, point.z, packing_.column_of);
   if (!at) {
     point.squares = point.deviance = infinity;
     point.status = (*std::ranges::find_if(misfits_, [](const auto& x) {
@@ -152,13 +141,15 @@ bool LocalFit::examine(Optimum& point) {
   point.likelihood = likelihood_;
   point.at = std::move(*at);
   point.squares = point.at.residuals.squaredNorm();
-  const VectorXd gradient = point.at.jacobian.transpose() * point.at.residuals;
+  point.lengths = packing_.lengths(point.at.jacobian);
+  const VectorXd& gradient = point.gradient =
+      packing_.gradient(point.at.jacobian, point.at.residuals);
   point.held = fixed_;
   for (Index i = 0; i < gradient.size(); ++i) {
     point.held[i] = point.held[i] || (point.z[i] <= problem_.lower[i] && gradient[i] >= 0) ||
                     (point.z[i] >= problem_.upper[i] && gradient[i] <= 0);
   }
-  find_step(point, gradient, !problem_.joint_priors.empty());
+  find_step(point, packing_, !problem_.joint_priors.empty());
   score(point, problem_);
   return true;
 }
@@ -212,8 +203,8 @@ std::size_t LocalFit::take_steps(Optimum& point, const Effort& effort, std::size
   constexpr std::size_t most_cautious_steps = 25;
   if (is_far(point) && problem_.joint_priors.empty() &&
       effort.iterations - iterations < most_cautious_steps) {
-    how.even_damping = 0.2 * (point.at.jacobian.transpose() * point.at.residuals).norm() /
-                       std::max(1.0, point.z.lpNorm<Eigen::Infinity>());
+    how.even_damping =
+        0.2 * point.gradient.norm() / std::max(1.0, point.z.lpNorm<Eigen::Infinity>());
   }
   std::size_t steps = 0;
   // Ceres's settings are out of date: the held variables, the kind of damping, or the stage.

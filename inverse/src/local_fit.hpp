@@ -1,7 +1,7 @@
 #pragma once
 
-#include "fit_problem.hpp"
 #include "least_squares.hpp"
+#include "packing.hpp"
 
 namespace odegraft {
 
@@ -9,8 +9,9 @@ struct Optimum {
   VectorXd z;
   Likelihood likelihood;
   Linearization at;
-  double squares = infinity;  ///< Of at.residuals. Infinite if the point cannot be solved.
-  Status status;              ///< Why it cannot.
+  VectorXd gradient, lengths;  ///< J' r, and the length of each variable's column of J.
+  double squares = infinity;   ///< Of at.residuals. Infinite if the point cannot be solved.
+  Status status;               ///< Why it cannot.
   /// -2 log of the posterior, up to a constant, with a floor for solvers' errors: for comparing
   /// optima.
   double deviance = infinity;
@@ -67,6 +68,7 @@ class LocalFit {
                          const std::function<bool()>& out_of_budget);
 
   const FitProblem& problem_;
+  Packing packing_{problem_};
   std::unique_ptr<Solver> bench_;
   Likelihood likelihood_;
   std::vector<bool> fixed_;

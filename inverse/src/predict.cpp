@@ -35,11 +35,7 @@ Prediction predict_at(const Calibration& optimum, Solver& solver, const Experime
   for (std::size_t i = 0; i < names.size(); ++i) {
     const Noise kind = i < noise.size() ? noise[i] : Noise{};
     const Calibration::Residuals fitted = residuals_of(calibration, names[i]);
-    MatrixXd gradients(path.rows, path.columns);
-    for (Index row = 0; row < gradients.rows(); ++row) {
-      gradients.row(row) = Eigen::RowVectorXd::Map(path.sensitivities(row, i), gradients.cols());
-    }
-    const ArrayXd deviations = fit_errors.deviations(gradients);
+    const ArrayXd deviations = fit_errors.deviations(gradients_of(path, i));
     for (std::size_t row = 0; row < path.rows; ++row) {
       const double value = path.value(row, i);
       const double own = deviations[static_cast<Index>(row)];
@@ -55,30 +51,6 @@ Prediction predict_at(const Calibration& optimum, Solver& solver, const Experime
   return result;
 }
 
-// The twin's values take the place of the fitted ones, but not of any that the user has set.
-Experiment moved_to(const Calibration& twin, Experiment experiment, const Calibration& calibration,
-                    const System& system) {
-  const Case before = experiment.conditions;
-  const auto fitted = calibration.values_for(experiment.name);
-  for (const auto& [name, value] : twin.values_for(experiment.name)) {
-    const FreeParameter quantity = FreeParameter::named(system, name);
-    if (!quantity.is_set_by(experiment) && quantity.value_in(before, system) == fitted.at(name))
-      system.set(experiment.conditions, name, value);
-  }
-  return experiment;
-}
-
-// An end that is unknown in either band is unknown.
-void include(Prediction& band, const Prediction& other) {
-  for (std::size_t i = 0; i < band.lower.size(); ++i) {
-    if (std::isnan(other.lower[i]) || other.lower[i] < band.lower[i])
-      band.lower[i] = other.lower[i];
-    if (std::isnan(other.upper[i]) || other.upper[i] > band.upper[i])
-      band.upper[i] = other.upper[i];
-  }
-  band.path.work += other.path.work;
-}
-
 }  // namespace
 
 Prediction predict(Solver& solver, const Experiment& experiment, const Calibration& calibration,
@@ -86,7 +58,9 @@ Prediction predict(Solver& solver, const Experiment& experiment, const Calibrati
   Prediction result = predict_at(calibration, solver, experiment, calibration, noise, band);
   for (const Calibration& twin : calibration.twins) {
     const Experiment moved = moved_to(twin, experiment, calibration, solver.system());
-    include(result, predict_at(twin, solver, moved, calibration, noise, band));
+    const Prediction other = predict_at(twin, solver, moved, calibration, noise, band);
+    widen(result.lower, result.upper, other.lower, other.upper);
+    result.path.work += other.path.work;
   }
   return result;
 }

@@ -106,10 +106,9 @@ class Walk {
   // From a bound, with the others held: 2 |g| d + |column|² d² = threshold.
   [[nodiscard]] double first_distance(const VectorXd& guess) const {
     if (guess[i_] > 0) return guess[i_];
-    const auto column = optimum_.at.jacobian.col(i_);
-    const double gradient = std::abs(column.dot(optimum_.at.residuals));
-    return std::min(1e30, threshold_ / (gradient + std::sqrt(gradient * gradient +
-                                                             column.squaredNorm() * threshold_)));
+    const double gradient = std::abs(optimum_.gradient[i_]);
+    const double curved = optimum_.lengths[i_] * std::sqrt(threshold_);
+    return std::min(1e30, threshold_ / (gradient + std::hypot(gradient, curved)));
   }
 
   // Finds the profile at this distance, and makes it the inner or the outer point.

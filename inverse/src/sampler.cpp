@@ -106,10 +106,9 @@ struct Moves {
 // A root of Laplace's covariance. Directions that the data leave wide open start at a modest width.
 MatrixXd first_shape(const FitProblem& problem, const Optimum& optimum,
                      const Uncertainty& uncertainty) {
-  MatrixXd precision =
-      optimum.at.jacobian.transpose() * optimum.at.jacobian / uncertainty.variance();
-  const VectorXd gradient =
-      optimum.at.jacobian.transpose() * optimum.at.residuals / uncertainty.variance();
+  const MatrixXd jacobian = Packing(problem).unpacked(optimum.at.jacobian);
+  MatrixXd precision = jacobian.transpose() * jacobian / uncertainty.variance();
+  const VectorXd gradient = optimum.gradient / uncertainty.variance();
   for (Index i = 0; i < problem.size(); ++i) {
     const double width =
         problem.variables[i].transform.log_scale ? 1 : std::max(std::abs(optimum.z[i]), 1.0);

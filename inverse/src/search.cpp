@@ -226,8 +226,8 @@ class Search {
   SearchResult result_;
 };
 
-// Searches one run's own variables, with the shared ones at z. The result is in the whole problem's
-// terms.
+// Searches one run's own variables, with the shared ones at z. The result's points have the run's
+// variables.
 SearchResult search_alone(const Solver& solver, const FitProblem& problem, std::size_t run,
                           const VectorXd& z, const FitOptions& options) {
   std::vector<Index> own;
@@ -239,7 +239,7 @@ SearchResult search_alone(const Solver& solver, const FitProblem& problem, std::
     free.push_back(problem.variables[i].free);
     start[i] = problem.start[i];  // Which gives them the same scales in both problems.
   }
-  if (own.empty()) return {.best = {z}, .confirmed = true};
+  if (own.empty()) return {.best = {z(problem.runs[run].variables)}, .confirmed = true};
   Experiment experiment = *problem.runs[run].experiment;
   problem.runs[run].assign(start, experiment.conditions, solver.system().layout().states);
   // A sigma that the runs estimate together may have too few measurements in this one.
@@ -257,13 +257,14 @@ SearchResult search_alone(const Solver& solver, const FitProblem& problem, std::
 
   // The scout's own error can part true twins by more than the margin. Those of all runs together
   // must still fit within an interval's threshold.
-  const double allowed = std::max(margin_of(part), 3 / static_cast<double>(problem.runs.size()));
+  constexpr double within_threshold = 3;  // A rise in the deviance.
+  const double allowed =
+      std::max(margin_of(part), within_threshold / static_cast<double>(problem.runs.size()));
   std::erase_if(result.others,
                 [&](const Candidate& x) { return x.deviance > result.best.deviance + allowed; });
   const auto widen = [&](Candidate& x) {
-    start = z;
     start(own) = x.z;
-    x.z = start;
+    x.z = start(problem.runs[run].variables);
   };
   widen(result.best);
   std::ranges::for_each(result.others, widen);
@@ -282,7 +283,7 @@ SearchResult search_each(const Solver& solver, const FitProblem& problem, const 
   VectorXd& best = total.best.z;
   for (std::size_t run = 0; run < parts.size(); ++run) {
     const std::vector<Index>& own = problem.runs[run].variables;
-    best(own) = parts[run].best.z(own);
+    best(own) = parts[run].best.z;
     total.starts += parts[run].starts;
     total.solves += parts[run].solves;
   }
@@ -291,7 +292,7 @@ SearchResult search_each(const Solver& solver, const FitProblem& problem, const 
     // A prediction is of one experiment, so one point can hold a twin of each.
     std::vector<VectorXd> seen{best(own)};
     for (const Candidate& twin : parts[run].others) {
-      const VectorXd values = twin.z(own);
+      const VectorXd& values = twin.z;
       if (std::ranges::any_of(seen, [&](const auto& x) { return values.isApprox(x, 1e-2); }))
         continue;
       if (total.others.size() < seen.size()) total.others.push_back({best, 0});

@@ -4,8 +4,9 @@
 
 #include <fmt/format.h>
 #include <Eigen/Cholesky>
-#include <Eigen/QR>
 #include <boost/math/distributions/chi_squared.hpp>
+
+#include <numeric>
 
 #include "calibration_errors.hpp"
 #include "correlation.hpp"
@@ -18,7 +19,7 @@ namespace {
 constexpr double outlier = 3.5;
 
 std::vector<ResidualSeries> split_by_observable(const FitProblem& problem, const Optimum& point,
-                                                const MatrixXd& basis) {
+                                                const Directions& directions) {
   const VectorXd& residuals = point.at.residuals;
   VectorXd fitted(residuals.size());
   std::vector<ResidualSeries> all(problem.noise.size());
@@ -37,23 +38,24 @@ std::vector<ResidualSeries> split_by_observable(const FitProblem& problem, const
   for (std::size_t j = 0; j < all.size(); ++j) {
     all[j].residuals = residuals(rows[j]);
     all[j].fitted = fitted(rows[j]);
-    all[j].basis = basis(rows[j], Eigen::all);
+    all[j].basis = directions.basis(rows[j], Eigen::all);
+    all[j].own = directions.packing.own;
+    all[j].stretches = directions.packing.stretches_of(rows[j]);
   }
   return all;
 }
 
-std::vector<Index> unheld(const Optimum& point) {
-  std::vector<Index> variables;
-  for (Index i = 0; i < point.z.size(); ++i) {
-    if (!point.held[i]) variables.push_back(i);
-  }
-  return variables;
+// H, where H H' is the covariance.
+MatrixXd half_of(const MatrixXd& covariance) {
+  const Eigen::LDLT<MatrixXd> factors(covariance);
+  return factors.transpositionsP().transpose() *
+         (MatrixXd(factors.matrixL()) * factors.vectorD().cwiseMax(0).cwiseSqrt().asDiagonal());
 }
 
 std::vector<Calibration::Move> moves_of(const MatrixXd& columns) {
   std::vector<Calibration::Move> moves;
   for (const auto& column : columns.colwise()) {
-    if (column.allFinite()) moves.emplace_back(column.begin(), column.end());
+    if (column.allFinite() && !column.isZero(0)) moves.emplace_back(column.begin(), column.end());
   }
   return moves;
 }
@@ -61,11 +63,13 @@ std::vector<Calibration::Move> moves_of(const MatrixXd& columns) {
 }  // namespace
 
 Uncertainty::Uncertainty(const Optimum& point, const FitProblem& problem)
-    : point_(point), problem_(problem), free_(point.at.jacobian, unheld(point)), released_(free_) {
+    : point_(point),
+      problem_(problem),
+      free_(Packing(problem), point.at.jacobian, point.held),
+      released_(free_) {
   constexpr double enough_freedom = 10;
   const auto count = static_cast<double>(problem.measurement_count());
-  const double spent =
-      problem.settled ? problem.used_freedom : static_cast<double>(free_.root.cols());
+  const double spent = problem.settled ? problem.used_freedom : static_cast<double>(free_.rank);
   freedom_ =
       count + (problem.settled ? 0 : static_cast<double>(problem.single_priors.size())) - spent;
   if (!problem.reweighs) variance_ = freedom_ > 0 ? point.squares / freedom_ : 0;
@@ -81,6 +85,7 @@ Uncertainty::Uncertainty(const Optimum& point, const FitProblem& problem)
     quantile_ = normal_95 * widening(spare);
   }
   judge_noise();
+  join_covariances();
   release_bounds();
 }
 
@@ -88,7 +93,6 @@ Uncertainty::Uncertainty(const Optimum& point, const FitProblem& problem)
 // threshold T that is at least (2 g d)² / T, so the bound acts like one more residual.
 void Uncertainty::release_bounds() {
   const auto& [residuals, jacobian] = point_.at;
-  std::vector<Index> moving = unheld(point_);
   std::vector<Index> bounded;
   for (Index i = 0; i < problem_.size(); ++i) {
     if (point_.held[i] && (point_.z[i] <= problem_.lower[i] || point_.z[i] >= problem_.upper[i]))
@@ -97,23 +101,28 @@ void Uncertainty::release_bounds() {
   bound_errors_.resize(problem_.size(), 0);
   if (bounded.empty()) return;
   const double root_of_threshold = std::sqrt(threshold(bounded[0]));
-  const MatrixXd basis = jacobian * free_.root;
-  const VectorXd left = residuals - basis * (basis.transpose() * residuals);
+  Packing packing = free_.packing;
+  const VectorXd slopes = packing.gradient(jacobian, residuals - free_.projected(residuals));
   MatrixXd rows = MatrixXd::Zero(jacobian.rows() + std::ssize(bounded), jacobian.cols());
   rows.topRows(jacobian.rows()) = jacobian;
+  std::vector<bool> held = point_.held;
   for (Index row = jacobian.rows(); const Index i : bounded) {
-    if (root_of_threshold > 0) rows(row++, i) = 2 * jacobian.col(i).dot(left) / root_of_threshold;
-    moving.push_back(i);
+    if (root_of_threshold > 0)
+      rows(row++, packing.column_of[i]) = 2 * slopes[i] / root_of_threshold;
+    packing.add_row(packing.part_of[i]);
+    held[i] = false;
   }
-  released_ = Directions(rows, moving);
+  released_ = Directions(std::move(packing), rows, held);
 
-  // The errors that do not move these variables are those of free_.
+  // The errors that do not move these variables are those of free_. With V for the covariance and b
+  // for these, the rest is V(:, b) V(b, b)⁻¹ V(b, :).
   std::erase_if(bounded, [&](Index i) { return !released_.determined[i]; });
-  if (bounded.empty()) return;
-  const MatrixXd own = released_.root(bounded, Eigen::all).transpose();
-  const MatrixXd across =
-      own.householderQr().householderQ() * MatrixXd::Identity(own.rows(), own.cols());
-  bound_errors_ = root_of_threshold / normal_95 * released_.root * across;
+  bound_errors_.resize(problem_.size(), std::ssize(bounded));
+  for (Index k = 0; const Index i : bounded) bound_errors_.col(k++) = released_.inverse_column(i);
+  MatrixXd own = bound_errors_(bounded, Eigen::all);
+  own.diagonal() *= 1 + 1e-14;
+  own.llt().matrixU().solveInPlace<Eigen::OnTheRight>(bound_errors_);
+  bound_errors_ *= root_of_threshold / normal_95;
 }
 
 // Bartlett's test, at 1%, of whether the observables' residuals are of one size.
@@ -133,8 +142,7 @@ bool Uncertainty::outputs_differ(const ArrayXd& squares, const ArrayXd& freedoms
 // The estimate's error is the noise projected on the fit, so each observable adds its own part.
 void Uncertainty::judge_noise() {
   constexpr double solvers_error = 1e-15;  // Squared, and as a share of the signal.
-  const MatrixXd basis = point_.at.jacobian * free_.root;
-  const std::vector<ResidualSeries> all = split_by_observable(problem_, point_, basis);
+  const std::vector<ResidualSeries> all = split_by_observable(problem_, point_, free_);
   ArrayXd squares(all.size());
   ArrayXd freedoms(all.size());
   for (Index j = 0; j < squares.size(); ++j) {
@@ -144,8 +152,8 @@ void Uncertainty::judge_noise() {
   const bool noisy = has_intervals() && point_.squares > solvers_error * point_.signal;
   outputs_differ_ = noisy && outputs_differ(squares, freedoms);
 
-  const MatrixXd priors = basis.bottomRows(basis.rows() - problem_.measurement_count());
-  covariance_ = priors.transpose() * priors;
+  covariances_.assign(free_.packing.parts.size(),
+                      MatrixXd::Zero(free_.root.cols(), free_.root.cols()));
   rho_.assign(all.size(), 0);
   laws_.resize(all.size());
   sigmas_.assign(all.size(), not_a_number);
@@ -158,9 +166,8 @@ void Uncertainty::judge_noise() {
     }
     const auto correlation = noisy ? find_correlation(all[j], quantile_) : std::nullopt;
     rho_[j] = correlation ? correlation->rho : 0;
-    const MatrixXd& rows = all[j].basis;
-    covariance_ +=
-        correlation ? correlation->covariance : MatrixXd(variance * rows.transpose() * rows);
+    const MatrixXd& basis = all[j].basis;
+    MatrixXd noise_on_basis = correlation ? correlation->on_basis : MatrixXd(variance * basis);
     const Noise& noise = problem_.noise[j];
     const double unit =
         (problem_.reweighs ? point_.likelihood.scales[j] : 1) * noise.sigma.value_or(1);
@@ -174,13 +181,40 @@ void Uncertainty::judge_noise() {
       ArrayXd more =
           values.unaryExpr([&](double x) { return law->at(x); }) / (unit * unit) - variance;
       if (correlation) more = more.max(0);
-      covariance_ += rows.transpose() * more.matrix().asDiagonal() * rows;
+      noise_on_basis += more.matrix().asDiagonal() * basis;
     }
+    add_covariance(all[j].stretches, basis, noise_on_basis);
     // Robust residuals are no longer the noise itself, and its scale is the better measure.
     const double own =
         problem_.robust ? 2 : (freedoms[j] >= 1 ? squares[j] / freedoms[j] : variance_);
     sigmas_[j] = std::sqrt(own) * unit;
   }
+}
+
+void Uncertainty::add_covariance(std::span<const Packing::Stretch> stretches, const MatrixXd& basis,
+                                 const MatrixXd& noise_on_basis) {
+  for (const auto& [part, first, count] : stretches) {
+    covariances_[part].noalias() +=
+        basis.middleRows(first, count).transpose() * noise_on_basis.middleRows(first, count);
+  }
+}
+
+// Adds the priors' parts, and then gives each part the sum of all in the shared columns.
+void Uncertainty::join_covariances() {
+  std::vector<Index> rows(free_.basis.rows() - problem_.measurement_count());
+  std::iota(rows.begin(), rows.end(), problem_.measurement_count());
+  const MatrixXd priors = free_.basis(rows, Eigen::all);
+  add_covariance(free_.packing.stretches_of(rows), priors, priors);
+
+  const Index shared = free_.root.cols() - free_.packing.own;
+  MatrixXd corner = MatrixXd::Zero(shared, shared);
+  double trace = 0;
+  for (const MatrixXd& x : covariances_) {
+    corner += x.bottomRightCorner(shared, shared);
+    trace += x.trace();
+  }
+  for (MatrixXd& x : covariances_) x.bottomRightCorner(shared, shared) = corner;
+  typical_variance_ = free_.rank > 0 ? trace / static_cast<double>(free_.rank) : variance_;
 }
 
 bool Uncertainty::exceeds_stated_noise() const {
@@ -190,25 +224,24 @@ bool Uncertainty::exceeds_stated_noise() const {
 
 bool Uncertainty::is_optimal(double share_of_error) const {
   constexpr double rounding = 1e-6;  // A surrogate's floats resolve no better.
-  const VectorXd gradient = point_.at.jacobian.transpose() * point_.at.residuals;
   const double variance =
       problem_.settled ? 1 : point_.squares / static_cast<double>(point_.at.residuals.size());
-  return (free_.root.transpose() * gradient).squaredNorm() <=
+  return free_.projected(point_.at.residuals).squaredNorm() <=
          share_of_error * share_of_error * variance + rounding * rounding * point_.signal;
 }
 
 // A variable at a bound has no row in free_.root, and takes the mean over the directions that there
 // are.
 double Uncertainty::threshold(Index i) const {
-  const double length = free_.root.row(i).squaredNorm();
-  const double typical = free_.root.cols() > 0 ? covariance_.diagonal().mean() : variance_;
+  const VectorXd direction = free_.root.row(i).normalized();
+  const MatrixXd& covariance = covariances_[free_.packing.part_of[i]];
   return quantile_ * quantile_ *
-         (length > 0 ? free_.root.row(i).dot(covariance_ * free_.root.row(i).transpose()) / length
-                     : typical);
+         (direction.isZero(0) ? typical_variance_ : direction.dot(covariance * direction));
 }
 
 VectorXd Uncertainty::move_to_end(Index i) const {
-  return std::sqrt(threshold(i)) * free_.root * free_.root.row(i).normalized().transpose();
+  const VectorXd column = free_.inverse_column(i);
+  return column[i] > 0 ? VectorXd(std::sqrt(threshold(i) / column[i]) * column) : column;
 }
 
 double Uncertainty::reach(Index i) const {
@@ -224,20 +257,34 @@ VectorXd Uncertainty::slopes() const {
   });
 }
 
+// Independent errors, packed as the root is. A part's own ones are what is left when it has
+// followed the shared ones.
+MatrixXd Uncertainty::errors() const {
+  const Index own = free_.packing.own;
+  const Index shared = free_.root.cols() - own;
+  const MatrixXd corner = covariances_.back().bottomRightCorner(shared, shared);
+  MatrixXd half = MatrixXd::Zero(own + shared, own + shared);
+  half.bottomRightCorner(shared, shared) = half_of(corner);
+  const MatrixXd gains = corner.ldlt().solve(half.bottomRightCorner(shared, shared));
+  MatrixXd all(problem_.size(), own + shared);
+  for (auto covariance = covariances_.begin(); const Packing::Part& part : free_.packing.parts) {
+    const MatrixXd followed = covariance->topRightCorner(own, shared) * gains;
+    half.topRightCorner(own, shared) = followed;
+    half.topLeftCorner(own, own) =
+        half_of(covariance++->topLeftCorner(own, own) - followed * followed.transpose());
+    all(part.variables, Eigen::all) = free_.root(part.variables, Eigen::all) * half;
+  }
+  return quantile_ / normal_95 * all;
+}
+
 Calibration Uncertainty::calibration() const {
   Calibration result;
   for (Index i = 0; i < problem_.size(); ++i)
     result.quantities.push_back(problem_.quantity(i, point_.z[i]));
   result.freedom = std::max(freedom_, 0.0);
   result.undetermined = moves_of(slopes().asDiagonal() * released_.loose);
-  if (has_intervals() && free_.root.cols() > 0) {
-    const Eigen::LDLT<MatrixXd> factors(covariance_);
-    const MatrixXd half =
-        factors.transpositionsP().transpose() *
-        (MatrixXd(factors.matrixL()) * factors.vectorD().cwiseMax(0).cwiseSqrt().asDiagonal());
-    result.errors = moves_of(quantile_ / normal_95 * slopes().asDiagonal() * free_.root * half);
-  }
   if (has_intervals()) {
+    result.errors = moves_of(slopes().asDiagonal() * errors());
     result.bound_errors = moves_of(slopes().asDiagonal() * bound_errors_);
   } else {
     std::ranges::move(moves_of(slopes().asDiagonal() * released_.root),
@@ -255,7 +302,7 @@ FitSummary Uncertainty::summary() const {
   summary.rss = problem_.rss(point_.at.residuals, point_.likelihood);
   summary.measurements = problem_.observables.size();
   summary.calibration = calibration();
-  const MatrixXd inverse = free_.root * free_.root.transpose();
+  const ArrayXd deviations = free_.root.rowwise().norm();
   // Robust residuals' Jacobian overstates Student's information by a fifth.
   const double variance =
       problem_.robust
@@ -266,7 +313,7 @@ FitSummary Uncertainty::summary() const {
   for (Index i = 0; i < problem_.size(); ++i) {
     Estimate& estimate =
         summary.parameters.emplace_back(Estimate{summary.calibration.quantities[i]});
-    if (has_error(i)) estimate.standard_error = slope[i] * std::sqrt(variance * inverse(i, i));
+    if (has_error(i)) estimate.standard_error = slope[i] * std::sqrt(variance) * deviations[i];
     if (has_intervals()) {
       const auto end = [&](double z) {
         const double value = problem_.value(i, z);
@@ -277,12 +324,9 @@ FitSummary Uncertainty::summary() const {
       estimate.lower = end(point_.z[i] - reach(i));
       estimate.upper = end(point_.z[i] + reach(i));
     }
-    for (Index j = 0; j < problem_.size(); ++j) {
-      summary.correlations.push_back(has_error(i) && has_error(j)
-                                         ? inverse(i, j) / std::sqrt(inverse(i, i)) /
-                                               std::sqrt(inverse(j, j))
-                                         : not_a_number);
-    }
+    const ArrayXd correlations = free_.inverse_column(i).array() / deviations / deviations[i];
+    for (Index j = 0; j < problem_.size(); ++j)
+      summary.correlations.push_back(has_error(i) && has_error(j) ? correlations[j] : not_a_number);
   }
   warn_of_estimates(summary);
   warn_of_residuals(summary.warnings);
@@ -302,15 +346,14 @@ void Uncertainty::warn_of_estimates(FitSummary& summary) const {
     warnings.push_back(
         fmt::format("At a bound, and so without a standard error: {}.", listing(bounded)));
   }
-  if (const Index combinations = std::ssize(undetermined) - free_.loose.cols();
-      !undetermined.empty()) {
+  if (const Index combinations = std::ssize(undetermined) - free_.lost; !undetermined.empty()) {
     warnings.push_back(fmt::format(
         "The data do not determine {}{}: other values fit as well. Fix {}, or measure more.",
         listing(undetermined),
         combinations > 0 ? fmt::format(", only {} combination{} of them", combinations,
                                        combinations > 1 ? "s" : "")
                          : "",
-        free_.loose.cols() > 1 ? std::to_string(free_.loose.cols()) : "one"));
+        free_.lost > 1 ? std::to_string(free_.lost) : "one"));
   }
   const auto count = problem_.measurement_count();
   if (const Index outliers = (point_.at.residuals.head(count).array().abs() > outlier).count();

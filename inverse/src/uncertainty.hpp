@@ -42,7 +42,11 @@ class Uncertainty {
 
  private:
   void judge_noise();
+  void add_covariance(std::span<const Packing::Stretch> stretches, const MatrixXd& basis,
+                      const MatrixXd& noise_on_basis);
+  void join_covariances();
   void release_bounds();
+  [[nodiscard]] MatrixXd errors() const;
   [[nodiscard]] bool outputs_differ(const ArrayXd& squares, const ArrayXd& freedoms) const;
   [[nodiscard]] Calibration calibration() const;
   [[nodiscard]] VectorXd slopes() const;
@@ -56,7 +60,9 @@ class Uncertainty {
   Directions released_;    // and of those with the ones at a bound.
   MatrixXd bound_errors_;  // What the latter add to the estimate's error, as independent columns.
   double freedom_ = 0, variance_ = 1, quantile_ = 0;
-  MatrixXd covariance_;  // Of the estimate, in the columns of free_.root, for the noise as it is.
+  // The estimate's, for the noise as it is, in the columns of free_.root as each part has them.
+  std::vector<MatrixXd> covariances_;
+  double typical_variance_ = 0;  // Along one of those columns.
   std::vector<double> rho_, sigmas_;
   std::vector<std::optional<Calibration::VarianceLaw>> laws_;
   bool outputs_differ_ = false;

@@ -246,6 +246,72 @@ TEST(Invert, ItsBandTakesInTheCalibrationsErrorsAndWidensAtTheEnd) {
   EXPECT_NEAR(reach({.calibration = Calibration{{{"g", "", 2}}, {{0.02}}}}, 5), 1.96 * 0.01, 2e-3);
 }
 
+TEST(Invert, ItsBandSpansTheCalibrationsTwins) {
+  // Without the input, the sign of its gain does not show.
+  const System system =
+      scalar_model("g*u - g^2*x", 0, "[parameters]\ng = 2\n[inputs]\nu = {}").system;
+  const Experiment data =
+      blind_record(system, system.default_case({wave(10, 5, 1, 1)}), even_times(0, 10, 100), 0.01);
+  InvertOptions options{
+      .calibration = Calibration{.quantities = {{"g", "", 2}}, .twins = {{{{"g", "", -2}}}}}};
+  const Inversion both = invert(*make_solver(system), data, 0, {}, options);
+  EXPECT_NEAR(both.inputs.at(0).upper(3), 5 + std::sin(3), 0.1);
+  EXPECT_NEAR(both.inputs[0].lower(3), -5 - std::sin(3), 0.1);
+  EXPECT_THAT(both.warnings, testing::ElementsAre(mentions("Another optimum")));
+
+  options.bounds = {{0, infinity}};
+  const Inversion one = invert(*make_solver(system), data, 0, {}, options);
+  EXPECT_NEAR(one.inputs.at(0).lower(3), 5 + std::sin(3), 0.1);
+  EXPECT_THAT(one.warnings, testing::IsEmpty());
+}
+
+TEST(Invert, RefusesOnlyWhatDependsOnAnUndeterminedValue) {
+  const auto inverter = [](const char* rate, double a_given = 0) {
+    const Model model = scalar_model(rate, 0, R"([parameters]
+      a = { value = 1, fit = true }
+      b = { value = 2, fit = true }
+      [inputs]
+      u = {})");
+    const System& system = model.system;
+    const std::vector<double> times = even_times(0, 5, 50);
+    const FitSummary fitted =
+        fit_model(model, {measure(system, system.default_case({Input(1.0)}), times, 0.01)});
+    Experiment data = blind_record(system, system.default_case({wave(5, 2, 1, 1)}), times, 0.01);
+    fitted.apply_to(data.conditions, system);
+    if (a_given != 0) system.set(data.conditions, "a", a_given);
+    return [=] {
+      return invert(*make_solver(system), data, 0, {}, {.calibration = fitted.calibration});
+    };
+  };
+  EXPECT_THAT(refusal(inverter("a*u + b - x")), mentions("depends on a and b", "not determine"));
+  EXPECT_THAT(refusal(inverter("a*(u - 1) + b - x")), mentions("depends on a,"));
+  EXPECT_NEAR(inverter("a*(u - 1) + b - x", 1.001)().inputs.at(0).value(3), 2 + std::sin(3), 0.1);
+  EXPECT_NEAR(inverter("a*b*u - x")().inputs.at(0).value(3), 2 + std::sin(3), 0.1);
+}
+
+TEST(Invert, ItsBandFollowsNoiseThatGrowsWithTheValue) {
+  const System system = scalar_model("u - x", 0.1, "[inputs]\nu = {}").system;
+  const auto solver = make_solver(system);
+  const std::vector<double> times = even_times(0, 20, 200);
+  std::vector<double> values = times;
+  for (double& x : values) x = 0.1 + 5 * std::exp(-std::pow((x - 10) / 2, 2));
+  const Input truth(times, values);
+  const Calibration counted{.residuals = {{"x", 0.08, 0, {{1e-8, 0.05 * 0.05, 2}}}}};
+  for (const auto& calibration : {std::optional<Calibration>(), std::optional(counted)}) {
+    constexpr int trials = 20;
+    Random random(2);
+    double peak_coverage = 0;
+    for (int trial = 0; trial < trials; ++trial) {
+      Experiment data = blind_record(system, system.default_case({truth}), times, 0);
+      for (double& x : data.measurements[0].values) x *= 1 + 0.05 * random.normal();
+      const RecoveredInput found =
+          invert(*solver, data, 0, {}, {.calibration = calibration}).inputs.at(0);
+      peak_coverage += Score(found, truth, std::span(times).subspan(85, 40)).coverage / trials;
+    }
+    EXPECT_GT(peak_coverage, 0.92);
+  }
+}
+
 TEST(Invert, FollowsAnUnstableSystemOverALongRecord) {
   // x = sin t, under a rate that amplifies any error in u by e^200.
   const Model model = scalar_model("tanh(x/5)*5 + u", 0, "[inputs]\nu = {}");

@@ -1,5 +1,7 @@
 #include <odegraft/inverse/predict.hpp>
 
+#include <Eigen/LU>
+
 #include "diagnostics.hpp"
 #include "synthetic.hpp"
 
@@ -189,6 +191,45 @@ TEST(Intervals, TakeOneSigmaFromManyShortExperiments) {
   const FitSummary summary = fit_model(model, data);
   EXPECT_TRUE(summary.converged);
   EXPECT_NEAR(summary.parameters[0].value, 0.5, 0.03);
+}
+
+// x = x0 + a t + b t², where a is shared, and a column sets one experiment's b.
+TEST(Intervals, OfEachExperimentsOwnValuesAreThoseOfTheWholeJacobian) {
+  const Model model = parse_model(R"(states.x = { initial = "x0", rate = "a + 2*b*t" }
+    parameters.x0 = { value = 1, fit = true, per_experiment = true }
+    parameters.a = { value = 1, fit = true }
+    parameters.b = { value = 1, fit = true, per_experiment = true })");
+  constexpr Eigen::Index runs = 5, rows = 7;
+  std::vector<Experiment> data(runs);
+  Eigen::MatrixXd jacobian = Eigen::MatrixXd::Zero(runs * rows, 2 * runs);
+  for (Eigen::Index r = 0; r < runs; ++r) {
+    const Eigen::ArrayXd t = Eigen::ArrayXd::LinSpaced(rows, 0, static_cast<double>(r + 1));
+    data[r] = measure(model.system, model.system.default_case(), {t.begin(), t.end()}, 0.1, r);
+    data[r].name = std::to_string(r);
+    auto own = jacobian.middleRows(r * rows, rows);
+    own.col(r).setOnes();
+    own.col(runs) = t;
+    if (r > 0) own.col(runs + r) = t * t;
+  }
+  data[0].set_parameters = {*model.system.find_parameter("b")};
+  const FitSummary summary = fit_model(model, data, {.intervals = Intervals::linear});
+  const Eigen::MatrixXd expected =
+      (jacobian.transpose() * jacobian).inverse() * summary.rss / (runs * rows - 2 * runs);
+  const std::vector<Calibration::Move>& errors = summary.calibration.errors;
+  ASSERT_EQ(errors.size(), 3);
+  constexpr double students_widening = 2.059539 / 1.959964;
+  for (Eigen::Index i = 0; i < expected.rows(); ++i) {
+    const Estimate& x = summary.parameters.at(i);
+    EXPECT_NEAR(x.standard_error.value_or(0), std::sqrt(expected(i, i)), 1e-8);
+    for (Eigen::Index j = 0; j < expected.rows(); ++j) {
+      EXPECT_NEAR(summary.correlations[i * expected.rows() + j],
+                  expected(i, j) / std::sqrt(expected(i, i) * expected(j, j)), 1e-8);
+      if (j != runs && summary.parameters[j].experiment != x.experiment) continue;
+      double covariance = 0;
+      for (const Calibration::Move& move : errors) covariance += move[i] * move[j];
+      EXPECT_NEAR(covariance / expected(i, j), students_widening * students_widening, 1e-5);
+    }
+  }
 }
 
 TEST(Intervals, HaveNoTwinInAVariableThatOnlyASmallOutputFeels) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "calibration_errors.hpp"
+#include "excess_noise.hpp"
 
 namespace odegraft {
 namespace {
@@ -25,10 +26,12 @@ class Describer {
 
   Description describe(const Plant& plant) {
     const Setting& setting = solution_.setting;
-    const Variances posterior = smoother_.variances();
+    Variances posterior = smoother_.variances();
     const double inflation = model_error_factor(posterior.freedom);
-    ArrayXXd variance = averaged(setting.variance * posterior.inputs, inflation) * inflation +
-                        grid_error().square();
+    const ArrayXXd even = setting.variance * posterior.inputs;
+    add_excess_noise(problem_, setting, posterior);
+    const ArrayXXd excess = setting.variance * posterior.inputs - even;
+    ArrayXXd variance = (averaged(even, inflation) + excess) * inflation + grid_error().square();
     // Where a step falls is uncertain too, and plain total variation shows how much.
     if (solution_.unsharpened) {
       Smoother smoother = problem_.solved(*solution_.unsharpened);

@@ -6,8 +6,10 @@
 
 #include <numeric>
 
+#include "calibration_errors.hpp"
 #include "description.hpp"
 #include "frozen_network.hpp"
+#include "other_fits.hpp"
 
 namespace odegraft {
 namespace {
@@ -294,13 +296,11 @@ class Inverter {
   Path& path_ = solution_.path;
 };
 
-}  // namespace
-
-Inversion invert(Solver& solver, const Experiment& experiment, std::span<const std::size_t> unknown,
-                 std::span<const Noise> noise, const InvertOptions& options) {
-  check(solver.system(), unknown, options);
+// For one optimum of the calibration.
+Inversion invert_at(Solver& solver, const Experiment& experiment,
+                    std::span<const std::size_t> unknown, std::span<const Noise> noise,
+                    InvertOptions own) {
   const System& system = solver.system();
-  InvertOptions own = options;
   std::optional<Inverter> inverter(std::in_place, system, experiment, unknown, noise, own);
   const std::vector<FreeParameter> states = inverter->contradicted_states(solver);
   std::vector<std::string> warnings;
@@ -321,7 +321,45 @@ Inversion invert(Solver& solver, const Experiment& experiment, std::span<const s
         warnings.empty() ? "" : warnings[0] + " ", listing(found.inseparable)));
   }
   found.result.warnings.insert(found.result.warnings.begin(), warnings.begin(), warnings.end());
+  if (own.calibration && found.result.status.ok()) {
+    check_determined(solver, found.result.applied_to(experiment, system, unknown),
+                     *own.calibration);
+  }
   return std::move(found.result);
+}
+
+}  // namespace
+
+Inversion invert(Solver& solver, const Experiment& experiment, std::span<const std::size_t> unknown,
+                 std::span<const Noise> noise, const InvertOptions& options) {
+  check(solver.system(), unknown, options);
+  Inversion result = invert_at(solver, experiment, unknown, noise, options);
+  if (!options.calibration || !result.converged) return result;
+  const Calibration& calibration = *options.calibration;
+  InvertOptions own = options;
+  own.sweep = false;
+  bool twins_differ = false;
+  for (const Calibration& twin : calibration.twins) {
+    own.calibration.emplace(twin).residuals = calibration.residuals;
+    const Experiment moved = moved_to(twin, experiment, calibration, solver.system());
+    // The record rules out a twin that cannot explain it.
+    if (const Inversion other = invert_at(solver, moved, unknown, noise, own); other.converged)
+      twins_differ |= include(result, other);
+  }
+  if (twins_differ) {
+    result.warnings.emplace_back(
+        "Another optimum of the model's fit gives another input, and the band spans both. Fit it "
+        "again with a bound that excludes one.");
+  }
+  return result;
+}
+
+Experiment Inversion::applied_to(Experiment record, const System& system,
+                                 std::span<const std::size_t> unknown) const {
+  for (std::size_t k = 0; const std::size_t i : unknown)
+    record.conditions.inputs.at(i) = inputs.at(k++).value;
+  for (const Estimate& x : parameters) system.set(record.conditions, x.name, x.value);
+  return record;
 }
 
 std::vector<Inversion> invert(Solver& solver, std::span<const Experiment> records,

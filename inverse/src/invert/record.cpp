@@ -98,6 +98,7 @@ Record::Record(const Experiment& experiment, const System& system, std::span<con
       signal += data.back().signal();
       variation += std::pow((all[i].value - mean) / sigma, 2);
     }
+    laws.push_back(known ? own->variance : std::nullopt);
     correlations.push_back(known ? std::clamp(own->correlation, 0.0, 0.995) : 0);
   }
   std::ranges::stable_sort(data, {}, &Datum::row);

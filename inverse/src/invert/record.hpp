@@ -29,6 +29,7 @@ struct Record {
   std::vector<Datum> data;
   std::vector<std::size_t> first;    ///< Node k has the data from first[k] to before first[k + 1].
   std::vector<double> correlations;  ///< Of each series, as calibrated.
+  std::vector<std::optional<Calibration::VarianceLaw>> laws;  ///< Likewise.
   double signal = 0;
   double variation = 0;    ///< The weighted sum of squares about each series' mean.
   double scatter = 0;      ///< As much of that as changes from one sample to the next.

@@ -11,8 +11,9 @@ namespace odegraft {
 namespace {
 
 // As few columns as give the same covariance. None changes a quantity by over a third: a linearised
-// error that large would take it where the model may make no sense.
-MatrixXd compressed(const MatrixXd& errors, const VectorXd& values) {
+// error that large would take it where the model may make no sense. An unknown one is that large.
+MatrixXd compressed(MatrixXd errors, const VectorXd& values) {
+  errors = errors.array().isNaN().select(values.replicate(1, errors.cols()), errors);
   const VectorXd sizes = errors.rowwise().norm().cwiseMax(1e-300);
   const MatrixXd scaled = sizes.cwiseInverse().asDiagonal() * errors;
   const Eigen::SelfAdjointEigenSolver<MatrixXd> parts(scaled * scaled.transpose());

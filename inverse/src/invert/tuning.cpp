@@ -34,12 +34,6 @@ Setting recorrelated(const Record& record, Setting setting, double factor) {
   return setting;
 }
 
-// Whether the residuals are little more than the solver's own error.
-bool is_exact(const Linearized& problem, const Setting& setting) {
-  return setting.variance * static_cast<double>(problem.record.data.size()) <
-         1e4 * problem.path.floor;
-}
-
 // Where the data cannot tell orders apart, as behind two integrations, a smooth answer risks the
 // least. It goes first.
 void choose(std::vector<Tuned>& rivals, std::size_t input) {
@@ -296,6 +290,11 @@ std::vector<Tuned> search_by_part(const Linearized& problem) {
 }
 
 }  // namespace
+
+bool is_exact(const Linearized& problem, const Setting& setting) {
+  return setting.variance * static_cast<double>(problem.record.data.size()) <
+         1e4 * problem.path.floor;
+}
 
 // The stretches are short enough that an unstable system does not overflow, and the change comes
 // and goes twice in each, since some systems pass no constant.

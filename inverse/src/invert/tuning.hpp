@@ -27,6 +27,9 @@ struct Linearized {
 /// residuals.
 ArrayXd influences(const Record& record, const Path& path);
 
+/// Whether the residuals are little more than the solver's own error.
+bool is_exact(const Linearized& problem, const Setting& setting);
+
 struct Tuned {
   Setting setting;
   double deviance = infinity;

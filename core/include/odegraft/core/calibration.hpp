@@ -73,7 +73,8 @@ struct Calibration {
     std::string term, argument;
     Range range;
   };
-  /// A change to each of the quantities.
+  /// A change to each of the quantities. It holds within any one experiment, and says nothing of
+  /// how two experiments' own values move together.
   using Move = std::vector<double>;
 
   std::vector<Quantity> quantities;

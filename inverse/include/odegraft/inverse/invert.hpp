@@ -42,7 +42,8 @@ struct InvertOptions {
   std::vector<FreeParameter> free;
 
   /// What a fit learned: the doubt about its values, and the size and correlation of its residuals.
-  /// Those include the model's own error, which one record cannot tell from the input.
+  /// Those include the model's own error, which one record cannot tell from the input. The band
+  /// spans the twins' answers, and a record that depends on something undetermined is rejected.
   std::optional<Calibration> calibration;
 
   /// The same classical solver with a looser tolerance. It finds the start and gives the
@@ -86,6 +87,9 @@ struct Inversion {
   std::vector<std::string> warnings;
 
   [[nodiscard]] std::string report() const;
+  /// The record with the answer in its conditions. `unknown` is as invert() was given it.
+  [[nodiscard]] Experiment applied_to(Experiment record, const System& system,
+                                      std::span<const std::size_t> unknown) const;
 };
 
 /// Recovers the inputs numbered `unknown` from an experiment's measurements, in a time and a memory
