@@ -51,7 +51,7 @@ Directions::Directions(Packing layout, const MatrixXd& jacobian, const std::vect
   const std::vector<Index> shared = moving(packing.shared(), held);
   MatrixXd effects = scaled(Eigen::all, shared);
   MatrixXd moves = MatrixXd::Zero(root.rows(), effects.cols());
-  moves(shared, Eigen::all) = MatrixXd::Identity(effects.cols(), effects.cols());
+  for (Index k = 0; k < effects.cols(); ++k) moves(shared[k], k) = 1;
   for (const Packing::Part& part : packing.parts) {
     const std::vector<Index> own = moving(std::span(part.variables).first(part.own), held);
     if (own.empty()) continue;

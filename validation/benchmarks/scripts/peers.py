@@ -77,7 +77,7 @@ def by_diffrax(
     p: Any,
     start: Any,
     rtol: Any,
-    max_steps: int | None = None,
+    max_steps: int = 10**5,
 ) -> Any:
     return diffrax.diffeqsolve(
         diffrax.ODETerm(lambda t, y, p: jax.numpy.asarray(rates(y, p, jax.numpy))),
