@@ -57,6 +57,34 @@ void repeat(const Loop& x, double* r) {
     result[i * by] = evaluate(Operation, a(i), b(i), c(i));
 }
 
+// The same over neighbouring registers, of which none is read after it is written. It vectorises.
+template <Op Operation, Operands Same>
+void repeat_densely(const Loop& x, double* r) {
+  const auto column = [&](std::uint32_t first, bool same) {
+    return
+        [at = r + first, only = r[first], same](std::ptrdiff_t i) { return same ? only : at[i]; };
+  };
+  const auto a = column(x.first.a, Same & 1);
+  const auto b = column(x.first.b, Same & 2);
+  const auto c = column(x.first.c, Same & 4);
+  double* __restrict result = r + x.first.result;
+  for (std::ptrdiff_t i = 0, count = x.count; i < count; ++i)
+    result[i] = evaluate(Operation, a(i), b(i), c(i));
+}
+
+bool is_dense(const Loop& x) {
+  const Operands all = (1U << arity(x.first.op)) - 1;
+  const std::array firsts{x.first.a, x.first.b, x.first.c};
+  const auto overlaps = [&](std::uint32_t first) {
+    return std::abs(std::ptrdiff_t{first} - std::ptrdiff_t{x.first.result}) < x.count;
+  };
+  const Operands moving = operands_where(x.stride, 1);
+  for (unsigned k = 0; k < firsts.size(); ++k) {
+    if ((moving >> k & 1) != 0 && overlaps(firsts[k])) return false;
+  }
+  return x.stride.result == 1 && (operands_where(x.stride, 0) | moving) == all;
+}
+
 // A batch's elementary functions take a fraction of the library's time, even with few lanes in use.
 void repeat_in_lanes(const Loop& x, double* r) {
   constexpr std::ptrdiff_t lanes = LaneEvaluator::lanes;
@@ -76,6 +104,7 @@ void repeat_in_lanes(const Loop& x, double* r) {
 struct Kernels {
   decltype(Step::run) step = nullptr;
   void (*loop)(const Loop& loop, double* r) = nullptr;
+  decltype(loop) dense_loop = nullptr;
 };
 
 // For each operation, and each set of its operands.
@@ -83,7 +112,7 @@ template <std::size_t Index>
 constexpr Kernels kernels_at() {
   constexpr auto op = static_cast<Op>(Index / 8);
   if constexpr (is_operation(op) && Index % 8 < 1U << arity(op)) {
-    return {take_step<op, Index % 8>, repeat<op, Index % 8>};
+    return {take_step<op, Index % 8>, repeat<op, Index % 8>, repeat_densely<op, Index % 8>};
   }
   return {};
 }
@@ -99,7 +128,8 @@ decltype(Kernels::loop) loop_kernel(const Loop& loop) {
   const Op op = loop.first.op;
   const bool has_vectors = op == Op::exp || op == Op::log || op == Op::sin || op == Op::cos;
   if (op == Op::tanh || (has_vectors && loop.count >= 24)) return repeat_in_lanes;
-  return kernels(op, operands_where(loop.stride, 0)).loop;
+  const Kernels own = kernels(op, operands_where(loop.stride, 0));
+  return is_dense(loop) ? own.dense_loop : own.loop;
 }
 
 // The longest loop that the code starts with. A chain, in which each waits for the last, is none.

@@ -1,45 +1,38 @@
 #include "decay_watch.hpp"
 
-#include "step_control.hpp"
+#include <utility>
 
 namespace odegraft {
 
 bool DecayWatch::outran(Stepper& stepper, double t, const double* s) {
-  constexpr double stale = 3;
+  constexpr double stale = 3;  // A factor, as sudden_change is.
   feedback_ = 0;
   if (!stepper.is_implicit() || field_.jacobian() == nullptr) return false;
   Field::Diagonal& diagonal = field_.diagonal();
   if (diagonal.states.empty()) return false;
   const auto decays = [&](double time, const double* states) {
-    return field_.run_at(diagonal.program, field_.absolute(time), states);
+    const auto values = field_.run_at(diagonal.program, field_.absolute(time), states);
+    return Eigen::ArrayXd::Map(values.data(), std::ssize(values));
   };
-  if (before_.empty()) {
-    const std::span<const double> first = decays(t, s);
-    before_.assign(first.begin(), first.end());
-    stiffest_ = before_;
-  }
+  if (std::exchange(is_new_, false)) stiffest_ = before_ = decays(t, s).abs();
   const double h = stepper.time() - t;
-  const std::span<const double> end = stepper.states();
-  const std::span<const double> after = decays(stepper.time(), end.data());
-  double alarms = 0;
-  double greatest = 0;
-  for (std::size_t k = 0; k < after.size(); ++k) {
-    stiffest_[k] = larger(std::abs(before_[k]), std::abs(stiffest_[k]));
-    const bool has_changed =
-        is_far_stiffer(stiffest_[k], after[k], h, stale) | is_far_stiffer(after[k], before_[k], h);
-    alarms = has_changed ? 1 : alarms;
-    greatest = larger(after[k], greatest);
-  }
-  feedback_ = greatest;
-  for (std::size_t k = 0; alarms > 0 && k < after.size(); ++k) {
-    const std::size_t i = diagonal.states[k];
-    if (is_too_sudden(before_[k], after[k], h, s[i], end[i], tolerance_.atol[i])) return true;
-  }
-  std::ranges::copy(after, before_.begin());
-  if (alarms > 0) {
+  const double* end = stepper.states().data();
+  const auto after = decays(stepper.time(), end);
+  feedback_ = after.maxCoeff();
+
+  // One pass tells whether any has faded, or may be too sudden.
+  const auto faded = h * (stiffest_ - stale * after.abs()) - (stale - 1);
+  const auto risen = h * (after.abs() - sudden_change * before_) - (sudden_change - 1);
+  if (!(faded.max(risen).maxCoeff() <= 0)) {
+    for (Eigen::Index k = 0; const std::size_t i : diagonal.states) {
+      if (is_too_sudden(before_[k], after[k], h, s[i], end[i], tolerance_.atol[i])) return true;
+      ++k;
+    }
     stepper.refresh_jacobian();
-    stiffest_ = before_;
+    stiffest_.setZero();
   }
+  before_ = after.abs();
+  stiffest_ = stiffest_.max(before_);
   return false;
 }
 

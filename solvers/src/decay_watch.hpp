@@ -1,5 +1,7 @@
 #pragma once
 
+#include <Eigen/Core>
+
 #include "stepper.hpp"
 
 namespace odegraft {
@@ -12,7 +14,7 @@ class DecayWatch {
   DecayWatch(Field& field, const Tolerance& tolerance) : field_(field), tolerance_(tolerance) {}
 
   /// Where the stepper restarts.
-  void start() { before_.clear(); }
+  void start() { is_new_ = true; }
   /// After each step, which began at time `t` with the states `s`.
   bool outran(Stepper& stepper, double t, const double* s);
   /// The greatest entry that it saw on the Jacobian's diagonal after that step, or 0.
@@ -22,8 +24,9 @@ class DecayWatch {
   Field& field_;
   const Tolerance& tolerance_;
   double feedback_ = 0;
-  std::vector<double> before_;
-  std::vector<double> stiffest_;  // Since the Jacobian was last known to be fresh.
+  bool is_new_ = true;
+  Eigen::ArrayXd before_;    // The decays' sizes at the step's start,
+  Eigen::ArrayXd stiffest_;  // and their greatest since the Jacobian was last known to be fresh.
 };
 
 }  // namespace odegraft

@@ -33,16 +33,15 @@ struct Decays {
   std::vector<NodeId> formulas;
 };
 
-/// Whether a step of length h would feel the decay `a` over `factor` times as much as `b`.
-inline bool is_far_stiffer(double a, double b, double h, double factor = 10) {
-  return (1 + h * std::abs(a) > factor * (1 + h * std::abs(b))) & (std::abs(a) < infinity);
-}
+inline constexpr double sudden_change = 10;  ///< A factor in 1 + h |decay|.
 
 /// Whether a state's decay changed too much over a step, which took the state from `start` to
 /// `end`. Near `atol` a state is mostly noise, and so may its decay be.
 inline bool is_too_sudden(double before, double after, double h, double start, double end,
                           double atol) {
-  return (is_far_stiffer(before, after, h) | is_far_stiffer(after, before, h)) &
+  const double a = 1 + h * std::abs(before);
+  const double b = 1 + h * std::abs(after);
+  return ((a > sudden_change * b) | (b > sudden_change * a)) & (a + b < infinity) &
          (std::abs(start) > 10 * atol) & (std::abs(end) > 10 * atol);
 }
 

@@ -6,9 +6,10 @@
 
 namespace odegraft {
 
-/// Whether `auto` may turn to order 8, given room for its steps.
-inline bool eighth_order_pays(const Dynamics& dynamics, const ClassicalOptions& options) {
-  constexpr double loosest_rtol = 1e-7;
+/// Whether `auto` may turn to order 8, given room for its steps. A lane has to start again for it.
+inline bool eighth_order_pays(const Dynamics& dynamics, const ClassicalOptions& options,
+                              bool in_lanes) {
+  const double loosest_rtol = in_lanes ? 1e-7 : 1e-5;
   return options.rtol <= loosest_rtol && dynamics.is_smooth;
 }
 

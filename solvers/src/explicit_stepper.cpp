@@ -147,7 +147,8 @@ class AutomaticStepper final : public Stepper {
     constexpr double least_steps_ahead = 12;
     const Field& field = context_.field;
     return calm_steps_ >= least_calm_steps && remaining > least_steps_ahead * h &&
-           eighth_order_pays(field.dynamics(), context_.options) && h < field.longest_gap / 2;
+           eighth_order_pays(field.dynamics(), context_.options, false) &&
+           h < field.longest_gap / 2;
   }
 
   void judge_eighth() {

@@ -59,7 +59,7 @@ class Lanes {
         control_(options, Scheme::order),
         detector_(options.rtol, Scheme::order),
         seeks_order_(Scheme::order == 5 && options.method == Method::automatic &&
-                     eighth_order_pays(dynamics, options)),
+                     eighth_order_pays(dynamics, options, true)),
         seeds_(states_),
         swings_(states_),
         pieces_(layout_.inputs) {
@@ -444,7 +444,7 @@ class Relay final : public LaneIntegrator {
   Relay(const Dynamics& dynamics, const ClassicalOptions& options, Scheme scheme)
       : first_(dynamics, options, std::move(scheme)) {
     if (options.method != Method::automatic) return;
-    if (eighth_order_pays(dynamics, options))
+    if (eighth_order_pays(dynamics, options, true))
       smooth_.emplace(dynamics, options, DormandPrince8<lanes>(options));
     if (suits_rosenbrock(dynamics, options))
       stiff_.emplace(dynamics, options, LaneRosenbrock(dynamics));
