@@ -3,8 +3,8 @@ odegraft_module(solvers
     src/band_lu.cpp src/carried_columns.cpp src/classical.cpp src/cvode_linear.cpp
     src/cvode_stepper.cpp src/decay_watch.cpp src/dynamics.cpp src/elimination.cpp
     src/explicit_stepper.cpp src/field.cpp src/growth_watch.cpp src/integrator.cpp
-    src/lane_integrator.cpp src/pulse_watch.cpp src/radau_stepper.cpp src/radau_table.cpp src/resolution.cpp
-    src/rosenbrock_method.cpp src/rosenbrock_stepper.cpp src/sundials_direct.cpp
+    src/lane_integrator.cpp src/pulse_watch.cpp src/radau_stepper.cpp src/radau_table.cpp
+    src/resolution.cpp src/rosenbrock_method.cpp src/rosenbrock_stepper.cpp src/sundials_direct.cpp
     src/sundials_vector.cpp src/switches.cpp
   PUBLIC odegraft::core
   # CVODES alone: it has all of CVODE's symbols, and the two must not meet in one program.

@@ -2,7 +2,7 @@
 
 #include <Eigen/Core>
 
-#include "stepper.hpp"
+#include "switches.hpp"
 
 namespace odegraft {
 
@@ -10,23 +10,40 @@ namespace odegraft {
 /// to hold, and keeps a stepper from using a Jacobian that has faded. Times are the field's own.
 class DecayWatch {
  public:
-  /// Both must outlive it.
-  DecayWatch(Field& field, const Tolerance& tolerance) : field_(field), tolerance_(tolerance) {}
+  /// All must outlive it.
+  DecayWatch(Field& field, const Tolerance& tolerance, Switches& switches)
+      : field_(field), tolerance_(tolerance), switches_(switches) {}
 
   /// Where the stepper restarts.
-  void start() { is_new_ = true; }
+  void start() {
+    is_new_ = true;
+    is_near_switch_ = false;
+  }
+  enum class Verdict {
+    sound,
+    too_long,
+    /// The stiffness changes within the tolerance of the step's end, as where a state presses on a
+    /// stiff kink or switch. No step can then tell when it lets go.
+    blurred,
+  };
   /// After each step, which began at time `t` with the states `s`.
-  bool outran(Stepper& stepper, double t, const double* s);
+  Verdict judge(Stepper& stepper, double t, const double* s);
   /// The greatest entry that it saw on the Jacobian's diagonal after that step, or 0.
   [[nodiscard]] double feedback() const { return feedback_; }
 
  private:
+  Eigen::Map<const Eigen::ArrayXd> decays(double t, const double* s);
+  bool is_blurred(double t, std::span<const double> s, double h);
+
   Field& field_;
   const Tolerance& tolerance_;
+  Switches& switches_;
   double feedback_ = 0;
-  bool is_new_ = true;
+  bool is_new_ = true, is_near_switch_ = false;
   Eigen::ArrayXd before_;    // The decays' sizes at the step's start,
   Eigen::ArrayXd stiffest_;  // and their greatest since the Jacobian was last known to be fresh.
+  Eigen::ArrayXd beside_;
+  std::vector<double> point_;
 };
 
 }  // namespace odegraft

@@ -11,8 +11,11 @@
 
 namespace odegraft {
 
-/// The entries on the diagonal of the rates' Jacobian that can change between two stops.
+/// The entries on the diagonal of the rates' Jacobian. Unless the states are few, they are only
+/// those that can change between two stops.
 struct Decays {
+  static constexpr std::size_t few_states = 32;
+
   /// Of the first `count` states.
   Decays(const Graph& graph, const Jacobian& jacobian, const Layout& layout, std::size_t count) {
     const std::vector<bool> moves = graph.depends_on(Layout::time, layout.parameter(0));
@@ -20,7 +23,8 @@ struct Decays {
     for (std::size_t i = 0; i < count; ++i) {
       for (std::size_t e = jacobian.row_starts[i]; e < jacobian.row_starts[i + 1]; ++e) {
         const NodeId entry = jacobian.entries[e];
-        if (jacobian.columns[e] != Layout::state(i) || !(moves[entry] || is_forced[entry]))
+        if (jacobian.columns[e] != Layout::state(i) ||
+            !(count <= few_states || moves[entry] || is_forced[entry]))
           continue;
         states.push_back(i);
         formulas.push_back(entry);

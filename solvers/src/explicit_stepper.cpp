@@ -186,7 +186,7 @@ class AutomaticStepper final : public Stepper {
     constexpr double tightest_rtol = 1e-7;
     const Field& field = context_.field;
     const bool is_small = field.states() <= few_states && field.columns.count == 0 &&
-                          !field.system().is_opaque() && context_.options.rtol >= tightest_rtol;
+                          !field.system().is_opaque() && context_.tolerance.rtol >= tightest_rtol;
     std::unique_ptr<Stepper>& stepper = is_small ? rosenbrock_ : bdf_;
     if (!stepper)
       stepper = is_small ? make_rosenbrock_stepper(context_) : make_cvode_stepper(context_, true);

@@ -12,11 +12,10 @@ void GrowthWatch::start(double span) {
 }
 
 bool GrowthWatch::outran(const Stepper& stepper, double t, const double* s, double feedback) {
-  constexpr std::size_t most_states = 32;
   constexpr double looks = 50;         // In a solve, besides those at each doubling of the step.
   constexpr double steps_a_look = 16;  // While a mode grows.
   constexpr double longest_step = 4;   // In units of 1 / |lambda|.
-  if (!(feedback * span_ > 1) || field_.states() > most_states) {
+  if (!(feedback * span_ > 1) || field_.states() > Decays::few_states) {
     field_.longest_gap = usual_gap_;
     return false;
   }

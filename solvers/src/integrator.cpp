@@ -26,7 +26,7 @@ Integrator::Integrator(const System& system, const ClassicalOptions& options)
       resolution_(field_, options),
       switches_(field_),
       pulses_(field_),
-      decays_(field_, tolerance_),
+      decays_(field_, tolerance_, switches_),
       growth_(field_, tolerance_),
       carried_(field_),
       stepper_(make_stepper({field_, tolerance_, options})) {}
@@ -74,6 +74,7 @@ void Integrator::run(const Problem& problem, Trajectory& result) {
   growth_.start(span);
   carried_.start(problem, y_);
   row_.resize(y_.size());
+  tightening_ = 1;
   set_tolerance();
   stepper_->reset();
   switches_.settle(t_, y_.data());
@@ -92,9 +93,10 @@ void Integrator::run(const Problem& problem, Trajectory& result) {
 // Differences are noisy, and cannot be held to the tightest tolerances.
 void Integrator::set_tolerance() {
   const bool noisy = field_.system().is_opaque() && field_.columns.count > 0;
-  tolerance_.rtol = std::max(options_.rtol, noisy ? 1e-10 : 0);
+  tolerance_.rtol = std::max(tightening_ * options_.rtol, noisy ? 1e-10 : 0);
   const double slack = noisy ? 1e3 * tolerance_.rtol / options_.rtol : 1;
   tolerance_.atol = resolution_.atol();
+  for (double& atol : tolerance_.atol) atol *= tightening_;
   for (const double atol : resolution_.atol()) {
     for (const double size : carried_.sizes())
       tolerance_.atol.push_back(sensitivity_atol(options_, slack * atol, size));
@@ -112,11 +114,13 @@ void Integrator::pass_breakpoint() {
   steps_since_row_ = 0;
 }
 
-// Steps to `stop`, or to a switch on the states or a leap before it. False after a failure.
+// Steps to `stop`, or to a switch on the states or a step that is taken back. False after a
+// failure.
 bool Integrator::follow_stretch(double stop) {
   crossed_ = false;
   if (++steps_since_row_ > options_.max_steps) {
-    return give_up(Outcome::too_much_work, "The rates switch too often. The limit was reached");
+    return give_up(Outcome::too_much_work,
+                   "The rates change abruptly too often. The limit was reached");
   }
   if (arrived(t_, stop)) {
     t_ = stop;
@@ -162,13 +166,28 @@ bool Integrator::take_step() {
 bool Integrator::take_back() {
   const double start = field_.relative(t_);
   std::optional<double> stop = pulses_.leapt(*stepper_);
-  if (!stop && (decays_.outran(*stepper_, start, y_.data()) ||
-                growth_.outran(*stepper_, start, y_.data(), decays_.feedback())))
-    stop = (start + stepper_->time()) / 2;
+  if (!stop && outran_jacobian(start)) stop = (start + stepper_->time()) / 2;
   if (!stop || arrived(t_, field_.absolute(*stop))) return false;
   early_stop_ = field_.absolute(*stop);
   stepper_->interpolate(start, y_);
   return true;
+}
+
+// For the rest of the solve. False if rounding allows no more.
+bool Integrator::tighten() {
+  constexpr double tightest_rtol = 1e-12;
+  if (tolerance_.rtol < 2 * tightest_rtol) return false;
+  tightening_ *= std::max(0.01, tightest_rtol / tolerance_.rtol);
+  set_tolerance();
+  return true;
+}
+
+bool Integrator::outran_jacobian(double start) {
+  using Verdict = DecayWatch::Verdict;
+  const Verdict verdict = decays_.judge(*stepper_, start, y_.data());
+  if (verdict == Verdict::blurred && tighten()) return true;
+  return verdict == Verdict::too_long ||
+         growth_.outran(*stepper_, start, y_.data(), decays_.feedback());
 }
 
 void Integrator::record_step(double start) {
@@ -179,13 +198,15 @@ void Integrator::record_step(double start) {
   }
 }
 
-// Gives up when, at their recent pace, the switches would use up the steps before the next row.
+// Gives up when, at their recent pace, the switches would use up the steps before the next row,
+// and the solver's own error is not what flips them.
 bool Integrator::check_chatter() {
   constexpr std::size_t sample = 100;
   if (++crossings_ % sample != 0 || result_->reached == result_->rows) return true;
   const double pace = (t_ - std::exchange(crossings_since_, t_)) / sample;
   return problem_->times[result_->reached] - t_ <
              pace * static_cast<double>(options_.max_steps) / 10 ||
+         tighten() ||
          give_up(Outcome::too_much_work,
                  "A condition on the states switches back and forth without end; replace it by a "
                  "smooth step, such as tanh. It stopped");

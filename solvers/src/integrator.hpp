@@ -28,6 +28,8 @@ class Integrator {
   bool follow_stretch(double stop);
   bool take_step();
   bool take_back();
+  bool tighten();
+  bool outran_jacobian(double start);
   void record_step(double start);
   bool check_chatter();
   bool write_rows(bool from_stepper);
@@ -49,6 +51,7 @@ class Integrator {
   Trajectory retry_;
   double t_ = 0;
   double early_stop_ = infinity;  // Within a step that was taken back.
+  double tightening_ = 1;         // A factor on the states' tolerances.
   std::vector<double> y_, row_;
 
   std::size_t total_step_limit_ = 0;

@@ -1,12 +1,9 @@
 #include "lane_integrator.hpp"
 
-#include <odegraft/core/values.hpp>
-
 #include "eighth_order.hpp"
 #include "lane_pulses.hpp"
+#include "lane_resolution.hpp"
 #include "lane_rosenbrock.hpp"
-#include "seeds.hpp"
-#include "swings.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "lane_integrator.cpp"
@@ -51,8 +48,8 @@ class Lanes {
         layout_(dynamics.layout),
         states_(layout_.states / (1 + dynamics.columns)),
         reads_time_(dynamics.reads_time),
+        is_smooth_(dynamics.is_smooth),
         anchors_(dynamics.anchors > 0 ? dynamics.anchor(Layout::state(0)) : 0),
-        faint_level_(faint_level(options)),
         tape_(Tape(dynamics.graph, dynamics.rates, dynamics.variables(), dynamics.fixed())),
         pulses_(dynamics),
         scheme_(std::move(scheme)),
@@ -60,11 +57,9 @@ class Lanes {
         detector_(options.rtol, Scheme::order),
         seeks_order_(Scheme::order == 5 && options.method == Method::automatic &&
                      eighth_order_pays(dynamics, options, true)),
-        seeds_(states_),
-        swings_(states_),
+        resolution_(options, states_, layout_.states),
         pieces_(layout_.inputs) {
-    for (Values* values : {&rates_, &atol_, &peaks_, &probe_})
-      values->resize(layout_.states * lanes);
+    for (Values* values : {&rates_, &probe_}) values->resize(layout_.states * lanes);
     ends_.resize(rates_.size());
     scheme_.resize(rates_);
   }
@@ -107,8 +102,7 @@ class Lanes {
       static_cast<Job&>(lane) = jobs_.front();
       jobs_ = jobs_.subspan(1);
       lane.attempts = 0;
-      const double atol = first_atol(options_, largest_size(lane.problem->state));
-      for (std::size_t i = 0; i < states_; ++i) atol_[i * lanes + l] = atol;
+      resolution_.take(l, lane.problem);
       load(l);
       if (arrive(l)) {
         ++busy_;
@@ -117,7 +111,7 @@ class Lanes {
     }
     lane.problem = nullptr;
     stop_[l] = t_[l];
-    for (std::size_t i = 0; i < states_; ++i) atol_[i * lanes + l] = 0;  // So nothing is faint.
+    resolution_.take(l, nullptr);
   }
 
   void load(std::size_t l) {
@@ -128,12 +122,8 @@ class Lanes {
     for (std::size_t i = 0, at = states_; i < states_; ++i) {
       ends_.start[i * lanes + l] = problem.state[i];
       if (anchors_ > 0) tape_.variable(anchors_ + i)[l] = problem.state[i];
-      peaks_[i * lanes + l] = 0;
-      for (std::size_t k = 0; k < problem.columns; ++k, ++at) {
+      for (std::size_t k = 0; k < problem.columns; ++k, ++at)
         ends_.start[at * lanes + l] = problem.seed[at - states_];
-        atol_[at * lanes + l] =
-            sensitivity_atol(options_, atol_[i * lanes + l], column_size(problem, k));
-      }
     }
     for (std::size_t i = 0; i < layout_.parameters; ++i) {
       tape_.variable(layout_.parameter(i))[l] = problem.parameters[i];
@@ -148,7 +138,7 @@ class Lanes {
     mean_gap_[l] = (end_ - problem.t0) / static_cast<double>(stops);
     t_[l] = problem.t0;
     size_[l] = evidence_[l] = steps_[l] = evaluations_[l] = 0;
-    swings_.forget(l);
+    resolution_.start(l, problem);
     lane.forcing.start(problem);
     lane.next_row = problem.times[0];
     lane.stale = any_stale_ = true;
@@ -196,38 +186,14 @@ class Lanes {
     if (is_implicit) result.work.jacobians += static_cast<std::size_t>(steps_[l]);
     if (abandoned_[l] == turned_stiff) handovers_->stiff.push_back(lane);
     if (abandoned_[l] == proved_smooth) handovers_->smooth.push_back(lane);
-    if (abandoned_[l] == 0 && has_faint_state(l)) {
-      tighten_faint_states(l);
+    if (abandoned_[l] == 0 && resolution_.has_faint_state(l)) {
+      resolution_.tighten_faint_states(l);
       load(l);
-      if (!is_field() && lane.attempts <= most_attempts && arrive(l)) return;
+      if (!resolution_.is_field() && lane.attempts <= most_attempts && arrive(l)) return;
       result.reached = 0;
     }
     --busy_;
     take_next(l);
-  }
-
-  [[nodiscard]] bool is_field() const { return states_ > most_separate_states; }
-
-  [[nodiscard]] bool counts_as_faint(double size, std::size_t i, std::size_t l) const {
-    return is_faint(size, faint_level_ * atol_[i * lanes + l]);
-  }
-
-  bool has_faint_state(std::size_t l) {
-    own_peaks_.resize(states_);
-    bool any = false;
-    for (std::size_t i = 0; i < states_; ++i)
-      any |= counts_as_faint(own_peaks_[i] = peaks_[i * lanes + l], i, l);
-    if (!any || !is_field()) return any;
-    const auto faint = [&](double size) { return counts_as_faint(size, 0, l); };
-    return faint(largest_size(own_peaks_)) ||
-           std::ranges::any_of(group_ceilings(own_peaks_), faint);
-  }
-
-  void tighten_faint_states(std::size_t l) {
-    for (std::size_t i = 0; i < states_; ++i) {
-      const double peak = peaks_[i * lanes + l];
-      if (counts_as_faint(peak, i, l)) atol_[i * lanes + l] = atol_for_peak(options_, peak);
-    }
   }
 
   void refresh_rates() {
@@ -293,24 +259,24 @@ class Lanes {
       ++evaluations;
     };
     const Attempt x = scheme_.attempt(system, 0.0, 1.0, ends_);
-    Row errors = error_norm<lanes>(x, layout_.states, atol_.data(), options_.rtol);
-    if constexpr (is_implicit) {
-      if (scheme_.has_decays()) run(scheme_.decays, ends_.end, 1);
-      scheme_.reject_sudden(x, h_.data(), atol_.data(), errors.data());
-    }
+    const Row errors = error_norm<lanes>(x, layout_.states, resolution_.atol.data(), options_.rtol);
     if (!pulses_.empty()) find_corners();
-    judge(errors, evaluations);
+    if constexpr (is_implicit) {
+      judge_implicit(x, errors, evaluations);
+    } else {
+      judge(errors, evaluations);
+    }
     if (!is_implicit && options_.method == Method::automatic) sense_stiffness(x);
     if (seeks_order_) sense_room();
     if (!pulses_.empty()) pulses_.flag_leaps(accepted_, abandoned_);
     // An attempt's last evaluation was at its end, so the tape holds the next step's rates.
-    for_states([&, y = ends_.start.data(), f = rates_.data(), peaks = peaks_.data(), new_y = x.end,
-                new_f = tape_.result(0)](auto i, auto l) {
+    for_states([&, y = ends_.start.data(), f = rates_.data(), peaks = resolution_.peaks.data(),
+                new_y = x.end, new_f = tape_.result(0)](auto i, auto l) {
       y[i] = pick(accepted_[l] != 0, new_y[i], y[i]);
       f[i] = pick(accepted_[l] != 0, new_f[i], f[i]);
       peaks[i] = larger(peaks[i], std::abs(y[i]));
     });
-    if (faint_level_ > 0) abandon_seeds();
+    abandon_seeds();
   }
 
   void find_corners() {
@@ -323,24 +289,13 @@ class Lanes {
   }
 
   void abandon_seeds() {
-    Row faint{};
-    for_states(
-        [&, y = ends_.start.data(), atol = atol_.data(), level = faint_level_](auto i, auto l) {
-          faint[l] = pick(is_faint(y[i], level * atol[i]), 1, faint[l]);
-        });
-    if (faint == Row{}) return;
     const auto rates = [&](const Values& without) {
       std::ranges::copy(without, probe_.begin());
       run(tape_, probe_, 0);
       return tape_.result(0);
     };
-    const auto abandon = [&](auto& finder) {
-      const Row found =
-          finder.find(ends_.start.data(), rates_.data(), atol_.data(), faint_level_, rates);
-      for_lanes([&](std::size_t l) { abandoned_[l] = pick(found[l] > 0, 1, abandoned_[l]); });
-    };
-    abandon(seeds_);
-    if (!is_field()) abandon(swings_);
+    const Row found = resolution_.find_seeds(ends_.start.data(), rates_.data(), rates);
+    for_lanes([&](std::size_t l) { abandoned_[l] = pick(found[l] > 0, 1, abandoned_[l]); });
   }
 
   void judge(const Row& errors, double evaluations) {
@@ -360,8 +315,22 @@ class Lanes {
     });
   }
 
+  // A step over which the stiffness changed too much is halved. At a kink that may never help, so
+  // there the case is left to DecayWatch.
+  void judge_implicit(const Attempt& x, Row errors, double evaluations) {
+    const double halving_error = is_smooth_ ? 10 : 0;
+    run(scheme_.decays, ends_.end, 1);
+    const Row sudden = scheme_.find_sudden(x, h_.data(), resolution_.atol.data());
+    for_lanes([&](std::size_t l) { errors[l] += pick(sudden[l] > 0, halving_error, 0); });
+    judge(errors, evaluations);
+    if (options_.fixed_step) return;
+    for_lanes([&](std::size_t l) {
+      abandoned_[l] = pick(sudden[l] * accepted_[l] > 0, 1, abandoned_[l]);
+    });
+  }
+
   void sense_stiffness(const Attempt& x) {
-    const StageGap<lanes> gap(x, layout_.states, atol_.data(), options_.rtol);
+    const StageGap<lanes> gap(x, layout_.states, resolution_.atol.data(), options_.rtol);
     for_lanes([&, detector = detector_, end = end_](std::size_t l) {
       evidence_[l] = pick(accepted_[l] != 0, detector.weigh(evidence_[l], gap.squared_stiffness(l)),
                           evidence_[l]);
@@ -402,18 +371,15 @@ class Lanes {
   const ClassicalOptions& options_;
   Layout layout_;       // Its states include the sensitivities,
   std::size_t states_;  // which these do not.
-  bool reads_time_;
+  bool reads_time_, is_smooth_;
   std::size_t anchors_;  // The variable of the first state's, or 0.
-  double faint_level_;
-  std::vector<double> own_peaks_;
   LaneEvaluator tape_;
   LanePulses pulses_;
   Scheme scheme_;
   StepControl control_;
   StiffnessDetector detector_;
   bool seeks_order_;
-  SeedFinder<lanes> seeds_;
-  SwingFinder<lanes> swings_;
+  LaneResolution resolution_;
 
   std::span<const Job> jobs_;  // Those not yet taken up.
   Handovers* handovers_ = nullptr;
@@ -424,7 +390,7 @@ class Lanes {
   bool any_stale_ = false;
 
   StepEnds ends_;
-  Values rates_, atol_, peaks_, probe_;
+  Values rates_, probe_;
 
   AlignedVector<Pieces> pieces_;
 };

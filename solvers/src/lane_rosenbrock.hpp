@@ -22,7 +22,7 @@ class LaneRosenbrock {
 
   /// Give its variables each lane's values, and run it, before linearize().
   LaneEvaluator derivatives;
-  /// The same at the step's end, before reject_sudden().
+  /// The same at the step's end, before find_sudden().
   LaneEvaluator decays;
 
   void resize(const Values& like) {
@@ -68,19 +68,17 @@ class LaneRosenbrock {
     return {x.start.data(), x.end.data(), stages_.back().data()};
   }
 
-  [[nodiscard]] bool has_decays() const { return !decaying_.empty(); }
-
-  /// Where the stiffness changed too much for the error estimate to hold, this halves the step.
-  void reject_sudden(const Attempt& x, const double* h, const double* atol, double* errors) const {
-    constexpr double halving_error = 10;
+  /// Positive in the lanes where the stiffness changed too much for the error estimate to hold.
+  auto find_sudden(const Attempt& x, const double* h, const double* atol) const {
+    std::array<double, lanes> found{};
     for (std::size_t k = 0; k < decaying_.size(); ++k) {
       const double* before = derivatives.result(entries_.size() + k);
       each_lane([&, after = decays.result(k), row = decaying_[k] * lanes](std::size_t l) {
         const std::size_t i = row + l;
-        const bool sudden = is_too_sudden(before[l], after[l], h[l], x.start[i], x.end[i], atol[i]);
-        errors[l] += sudden ? halving_error : 0;
+        found[l] += is_too_sudden(before[l], after[l], h[l], x.start[i], x.end[i], atol[i]) ? 1 : 0;
       });
     }
+    return found;
   }
 
  private:

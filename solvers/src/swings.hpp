@@ -47,7 +47,8 @@ class SwingFinder {
       });
       return rates(point_);
     };
-    Row fed{};
+    constexpr double most_fed = 0.1;
+    Row fed{};  // The share of their rates that does not double with them.
     const double* doubled = turned(y, size);
     for_each([&](std::size_t i, std::size_t l) {
       fed[l] = larger(fed[l], swings(i) ? std::abs(doubled[i] - 2 * f[i]) / speed[l] : 0);
@@ -59,7 +60,8 @@ class SwingFinder {
       if (swings(i)) planes[l].add(y[i] / size[l], f[i] / speed[l], (ahead[i] - f[i]) / speed[l]);
     }
     Row found;
-    for (std::size_t l = 0; l < Lanes; ++l) found[l] = fed[l] < 0.1 && planes[l].grows() ? 1 : 0;
+    for (std::size_t l = 0; l < Lanes; ++l)
+      found[l] = fed[l] < most_fed && planes[l].grows() ? 1 : 0;
     return found;
   }
 
@@ -76,8 +78,10 @@ class SwingFinder {
       const double a = (vv * wz - vw * vz) / determinant;
       const double b = (ww * vz - vw * wz) / determinant;
       const double unexplained = zz - a * wz - b * vz;
-      return determinant > 1e-4 * vv * ww && a > 0 && a * a > 1e-10 * std::abs(b) &&
-             unexplained < 0.01 * a * a * determinant / vv;
+      const bool spans_plane = determinant > 1e-4 * vv * ww;
+      const bool beats_rounding = a > 1e-5 * std::sqrt(std::abs(b));  // The root is the frequency.
+      const bool beats_misfit = 100 * unexplained < a * a * determinant / vv;
+      return spans_plane && beats_rounding && beats_misfit;
     }
 
     double vv, vw, ww, vz, wz, zz;

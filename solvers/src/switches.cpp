@@ -78,9 +78,16 @@ std::optional<double> Switches::first_change(Search& search, double a, double b)
 
 bool Switches::has_changed(const Search& search, double t) {
   if (search.stepper != nullptr) search.stepper->interpolate(field_.relative(t), y_);
-  const std::span<const double> values = field_.run_at(values_, t, y_.data());
-  return std::ranges::any_of(search.group.members,
-                             [&](std::size_t i) { return is_stale(i, values[i]); });
+  return has_stale(search.group, t, y_.data());
+}
+
+bool Switches::would_change(double t, const double* s) {
+  return !on_states_.members.empty() && has_stale(on_states_, t, s);
+}
+
+bool Switches::has_stale(const Group& group, double t, const double* s) {
+  const std::span<const double> values = field_.run_at(values_, t, s);
+  return std::ranges::any_of(group.members, [&](std::size_t i) { return is_stale(i, values[i]); });
 }
 
 // The states' ends, widened by twice their sag in the middle.

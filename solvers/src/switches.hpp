@@ -28,6 +28,9 @@ class Switches {
   /// parameters, so the sensitivities in y jump: S += (f_before - f_after) dt/dcolumn.
   void cross(double t, std::span<double> y);
 
+  /// Whether a switch on the states would be another than its mode, at `s`.
+  bool would_change(double t, const double* s);
+
  private:
   // Some of the switches, and the nodes that their values are computed from.
   struct Group {
@@ -44,6 +47,7 @@ class Switches {
 
   std::optional<double> first_change(Search& search, double a, double b);
   bool may_change(const Search& search, double a, double b);
+  bool has_stale(const Group& group, double t, const double* s);
   bool has_changed(const Search& search, double t);
   void bound_states(Stepper* stepper, double a, double b);
   [[nodiscard]] bool is_stale(std::size_t i, double value) const;

@@ -82,6 +82,22 @@ TEST_P(Stiff, ASolutionDoesNotRideOnAlongAnUnstableBranch) {
   EXPECT_LT(solve(absent, 100).work.steps, 2000);
 }
 
+// The level stays within 1e-8 of the brim, until the inflow falls below the leak.
+TEST_P(Stiff, AStateLetsGoOfAKinkThatLiesWithinItsTolerance) {
+  const double release = std::numbers::pi + std::asin(0.8);
+  const auto steady = [](double t) { return 10 + (std::sin(t) / 10 - std::cos(t)) / 1.01; };
+  const double exact = steady(5.3) + (2 - steady(release)) * std::exp((release - 5.3) / 10);
+  for (const auto& [overflow, count] : {std::pair<std::string, std::size_t>("max(x - 2, 0)", 1),
+                                        {"max(x - 2, 0)", smallest_batch},
+                                        {"if(x > 2, x - 2, 0)", 1}}) {
+    const System tank = scalar_model("1 + sin(t) - x/10 - 1e8*" + overflow, 0).system;
+    const std::vector<Case> cases(count, tank.default_case());
+    const Trajectory result = solver(tank, 1e-6)->solve(cases, std::array{5.3, 10.0})[0];
+    EXPECT_NEAR(result.states[0], exact, 1e-5);
+    EXPECT_LT(result.work.steps, 5000);
+  }
+}
+
 TEST_P(Stiff, AnAbsentSpeciesStaysAbsent) {
   const Model model = parse_model(R"toml([states]
     x = { initial = 0, rate = "77*x*(food - 0.31)" }
