@@ -10,6 +10,9 @@ namespace odegraft {
 /// What the linearisation at an optimum says about the estimate's error.
 class Uncertainty {
  public:
+  /// A robust residual this large has next to no part in the estimate.
+  static constexpr double outlier = 3.5;
+
   /// Both must outlive it.
   Uncertainty(const Optimum& point, const FitProblem& problem);
 

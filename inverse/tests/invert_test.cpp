@@ -289,6 +289,25 @@ TEST(Invert, RefusesOnlyWhatDependsOnAnUndeterminedValue) {
   EXPECT_NEAR(inverter("a*b*u - x")().inputs.at(0).value(3), 2 + std::sin(3), 0.1);
 }
 
+TEST(Invert, LetsAFoundStartMakeUpForAnUndeterminedScale) {
+  const System system = scalar_model("a*u - x", 0, R"([parameters]
+    a = 2
+    b = 2
+    [inputs]
+    u = {}
+    [outputs]
+    y = "x/b")")
+                            .system;
+  Case truth = system.default_case({wave(5, 2, 1, 1)});
+  system.set(truth, "x", 6);
+  Experiment data = measure(system, truth, even_times(0, 5, 50), 0.01, 0, 1);
+  data.conditions = system.default_case({Input()});
+  const Calibration fitted{.quantities = {{"a", "", 2}, {"b", "", 2}}, .undetermined = {{1, 1}}};
+  EXPECT_NEAR(
+      invert(*make_solver(system), data, 0, {}, {.calibration = fitted}).inputs.at(0).value(3),
+      2 + std::sin(3), 0.1);
+}
+
 TEST(Invert, ItsBandFollowsNoiseThatGrowsWithTheValue) {
   const System system = scalar_model("u - x", 0.1, "[inputs]\nu = {}").system;
   const auto solver = make_solver(system);

@@ -56,6 +56,7 @@ class Describer {
     check_fit();
     warn();
     out_.reach = reach;
+    out_.variance = setting.variance;
     return std::move(out_);
   }
 

@@ -6,7 +6,8 @@ namespace odegraft {
 
 struct Description {
   Inversion result;
-  ArrayXXd reach;  ///< The band's half-width: [input][node].
+  ArrayXXd reach;       ///< The band's half-width: [input][node].
+  double variance = 1;  ///< Of the residuals, in units of the record's sigmas.
   /// The free parameters that the inputs could stand in for.
   std::vector<std::string> inseparable;
 };

@@ -297,9 +297,9 @@ class Inverter {
 };
 
 // For one optimum of the calibration.
-Inversion invert_at(Solver& solver, const Experiment& experiment,
-                    std::span<const std::size_t> unknown, std::span<const Noise> noise,
-                    InvertOptions own) {
+Description invert_at(Solver& solver, const Experiment& experiment,
+                      std::span<const std::size_t> unknown, std::span<const Noise> noise,
+                      InvertOptions own) {
   const System& system = solver.system();
   std::optional<Inverter> inverter(std::in_place, system, experiment, unknown, noise, own);
   const std::vector<FreeParameter> states = inverter->contradicted_states(solver);
@@ -322,10 +322,11 @@ Inversion invert_at(Solver& solver, const Experiment& experiment,
   }
   found.result.warnings.insert(found.result.warnings.begin(), warnings.begin(), warnings.end());
   if (own.calibration && found.result.status.ok()) {
-    check_determined(solver, found.result.applied_to(experiment, system, unknown),
-                     *own.calibration);
+    const Experiment answered = found.result.applied_to(experiment, system, unknown);
+    if (auto warning = check_determined(solver, answered, *own.calibration, own.free))
+      found.result.warnings.push_back(std::move(*warning));
   }
-  return std::move(found.result);
+  return found;
 }
 
 }  // namespace
@@ -333,7 +334,9 @@ Inversion invert_at(Solver& solver, const Experiment& experiment,
 Inversion invert(Solver& solver, const Experiment& experiment, std::span<const std::size_t> unknown,
                  std::span<const Noise> noise, const InvertOptions& options) {
   check(solver.system(), unknown, options);
-  Inversion result = invert_at(solver, experiment, unknown, noise, options);
+  constexpr double far_worse = 4;  // A factor in the residuals' variance.
+  Description found = invert_at(solver, experiment, unknown, noise, options);
+  Inversion result = std::move(found.result);
   if (!options.calibration || !result.converged) return result;
   const Calibration& calibration = *options.calibration;
   InvertOptions own = options;
@@ -342,9 +345,10 @@ Inversion invert(Solver& solver, const Experiment& experiment, std::span<const s
   for (const Calibration& twin : calibration.twins) {
     own.calibration.emplace(twin).residuals = calibration.residuals;
     const Experiment moved = moved_to(twin, experiment, calibration, solver.system());
+    const Description other = invert_at(solver, moved, unknown, noise, own);
     // The record rules out a twin that cannot explain it.
-    if (const Inversion other = invert_at(solver, moved, unknown, noise, own); other.converged)
-      twins_differ |= include(result, other);
+    if (other.result.converged && other.variance < far_worse * std::max(1.0, found.variance))
+      twins_differ |= take_in_twin(result, other.result);
   }
   if (twins_differ) {
     result.warnings.emplace_back(
