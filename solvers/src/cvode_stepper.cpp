@@ -61,7 +61,7 @@ Owned<SUNContext> make_quiet_context() {
 class CvodeStepper final : public Stepper, CvodeCallbacks {
  public:
   CvodeStepper(const StepperContext& context, bool stiff)
-      : CvodeCallbacks{context.field},
+      : CvodeCallbacks{.field = context.field, .exception = nullptr},
         tolerance_(context.tolerance),
         n_(field.states()),
         stiff_(stiff),
