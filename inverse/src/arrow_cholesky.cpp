@@ -29,7 +29,7 @@ ArrowCholesky::ArrowCholesky(std::vector<MatrixXd> blocks, Index shared)
     x.conservativeResize(Eigen::NoChange, own);
     factor_in_place(x.topRows(own));
     auto side = x.bottomRows(shared);
-    upper(x).solveInPlace<Eigen::OnTheRight>(side);
+    if (shared > 0) upper(x).solveInPlace<Eigen::OnTheRight>(side);
     corner_.noalias() -= side * side.transpose();
     size_ += own;
     blocks_.push_back(std::move(x));

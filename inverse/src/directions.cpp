@@ -67,7 +67,7 @@ Directions::Directions(Packing layout, const MatrixXd& jacobian, const std::vect
     rank += split.root.cols();
     lost += split.loose.cols();
   }
-  if (packing.own > 0) {
+  if (packing.own > 0 && !shared.empty()) {
     const Eigen::LLT<MatrixXd> lengths(moves.transpose() * moves);
     for (MatrixXd* x : {&moves, &effects}) lengths.matrixU().solveInPlace<Eigen::OnTheRight>(*x);
   }

@@ -34,6 +34,7 @@ void find_step(Optimum& point, const Packing& packing, bool has_joint_priors) {
   });
   std::vector<MatrixXd> blocks;  // Of J' J.
   for (const auto& [rows, variables, own] : packing.parts) {
+    if (variables.empty()) continue;
     const MatrixXd columns =
         point.at.jacobian(rows, packing.columns_of(variables)) * scales(variables).asDiagonal();
     MatrixXd& normal = blocks.emplace_back(MatrixXd::Zero(columns.cols(), columns.cols()));
