@@ -1,10 +1,10 @@
 #include "correlation.hpp"
 
-#include <Eigen/Eigenvalues>
 #include <boost/math/distributions/students_t.hpp>
 #include <boost/math/tools/roots.hpp>
 
 #include "arrow_cholesky.hpp"
+#include "column_split.hpp"
 
 namespace odegraft {
 namespace {
@@ -26,11 +26,7 @@ MatrixXd correlated(const MatrixXd& x, const std::vector<bool>& follows, double 
 // The directions of the fit that rest much on these rows of its basis, made orthonormal.
 MatrixXd regressors_in(const MatrixXd& basis) {
   constexpr double least_leverage = 0.2;
-  if (basis.cols() == 0) return basis;
-  const Eigen::SelfAdjointEigenSolver<MatrixXd> parts(basis.transpose() * basis);
-  const Index count = (parts.eigenvalues().array() > least_leverage).count();
-  return basis * (parts.eigenvectors().rightCols(count) *
-                  parts.eigenvalues().tail(count).cwiseSqrt().cwiseInverse().asDiagonal());
+  return basis * ColumnSplit(basis, least_leverage).root;
 }
 
 // The restricted likelihood of rho, with the noise's size integrated out.

@@ -1,25 +1,11 @@
 #include "directions.hpp"
 
 #include <Eigen/Cholesky>
-#include <Eigen/Eigenvalues>
+
+#include "column_split.hpp"
 
 namespace odegraft {
 namespace {
-
-// Combinations of some columns: those that are orthonormal, and those that come to nothing.
-struct Split {
-  explicit Split(const MatrixXd& columns) {
-    constexpr double least_eigenvalue = 1e-13;  // A condition number of 3e6: the solver's noise.
-    if (columns.cols() == 0) return;
-    const Eigen::SelfAdjointEigenSolver<MatrixXd> solver(columns.transpose() * columns);
-    const Index rank = (solver.eigenvalues().array() > least_eigenvalue).count();
-    root = solver.eigenvectors().rightCols(rank) *
-           solver.eigenvalues().tail(rank).cwiseSqrt().cwiseInverse().asDiagonal();
-    loose = solver.eigenvectors().leftCols(columns.cols() - rank);
-  }
-
-  MatrixXd root, loose;
-};
 
 std::vector<Index> moving(std::span<const Index> variables, const std::vector<bool>& held) {
   std::vector<Index> some(variables.begin(), variables.end());
@@ -42,6 +28,7 @@ Directions::Directions(Packing layout, const MatrixXd& jacobian, const std::vect
       root(MatrixXd::Zero(std::ssize(held), packing.own)),
       basis(MatrixXd::Zero(jacobian.rows(), packing.own)),
       loose(root) {
+  constexpr double least_eigenvalue = 1e-13;  // A condition number of 3e6: the solver's noise.
   constexpr double least_share = 1e-6;
   const VectorXd scales =
       packing.lengths(jacobian).unaryExpr([](double x) { return x > 1e-100 ? 1 / x : 1; });
@@ -56,7 +43,7 @@ Directions::Directions(Packing layout, const MatrixXd& jacobian, const std::vect
     const std::vector<Index> own = moving(std::span(part.variables).first(part.own), held);
     if (own.empty()) continue;
     const MatrixXd columns = scaled(part.rows, own);
-    const Split split(columns);
+    const ColumnSplit split(columns, least_eigenvalue);
     const MatrixXd felt = columns * split.root;
     const MatrixXd overlap = felt.transpose() * effects(part.rows, Eigen::all);
     effects(part.rows, Eigen::all) -= felt * overlap;
@@ -71,7 +58,7 @@ Directions::Directions(Packing layout, const MatrixXd& jacobian, const std::vect
     const Eigen::LLT<MatrixXd> lengths(moves.transpose() * moves);
     for (MatrixXd* x : {&moves, &effects}) lengths.matrixU().solveInPlace<Eigen::OnTheRight>(*x);
   }
-  const Split split(effects);
+  const ColumnSplit split(effects, least_eigenvalue);
   append_columns(root, moves * split.root);
   append_columns(basis, effects * split.root);
   append_columns(loose, moves * split.loose);

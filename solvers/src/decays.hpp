@@ -31,7 +31,6 @@ struct Decays {
       }
     }
   }
-  Decays() = default;
 
   std::vector<std::size_t> states;
   std::vector<NodeId> formulas;
